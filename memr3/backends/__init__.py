@@ -1,0 +1,1 @@
+"""The backend protocol, and adapters for other retrievers."""

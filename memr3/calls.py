@@ -1,0 +1,78 @@
+"""One code path for `ask` and `aask`.
+
+Code that waits is written once, as a coroutine, and waits only through `call` and `sleep`. On an
+event loop they really await. Under `run_blocking` they block instead and never suspend, so no loop
+is needed, and `ask` works in a notebook whose own loop is running.
+"""
+
+import asyncio
+import threading
+import time
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import Future
+from contextvars import ContextVar, copy_context
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_blocking: ContextVar[bool] = ContextVar("memr3_blocking", default=False)
+
+
+def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine that waits only through `call` and `sleep`."""
+    token = _blocking.set(True)
+    try:
+        coroutine.send(None)
+    except StopIteration as finished:
+        result: T = finished.value
+        return result
+    finally:
+        _blocking.reset(token)
+    coroutine.close()
+    raise RuntimeError("a coroutine under run_blocking awaited something other than call or sleep")
+
+
+async def call(
+    blocking: Callable[[], T] | None,
+    awaiting: Callable[[], Awaitable[T]] | None = None,
+    *,
+    timeout: float | None = None,
+) -> T:
+    """Do one piece of work in the form that suits the caller. Either form may be missing.
+
+    Raises `TimeoutError` after `timeout` seconds. Blocking work cannot be stopped, so it is left
+    to finish in its thread.
+    """
+    if not _blocking.get():
+        if awaiting is not None:
+            return await asyncio.wait_for(awaiting(), timeout)
+        assert blocking is not None
+        return await asyncio.wait_for(asyncio.wrap_future(in_thread(blocking)), timeout)
+    token = _blocking.set(False)  # the work may start a run of its own
+    try:
+        if blocking is None:
+            return in_thread(lambda: asyncio.run(call(None, awaiting, timeout=timeout))).result(
+                timeout
+            )
+        return blocking() if timeout is None else in_thread(blocking).result(timeout)
+    finally:
+        _blocking.reset(token)
+
+
+async def sleep(seconds: float) -> None:
+    await call(lambda: time.sleep(seconds), lambda: asyncio.sleep(seconds))
+
+
+def in_thread(work: Callable[[], T]) -> "Future[T]":
+    """Start `work` in a daemon thread, so that a hung call cannot keep the process alive."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=copy_context().run, args=(run,), daemon=True).start()
+    return future

@@ -1,0 +1,36 @@
+"""Errors and warnings. Each message names the cause and the fix."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from memr3.types import Answer
+
+
+class MemR3Error(Exception):
+    """The base of every error. A run that fails midway carries what it had in `partial`."""
+
+    partial: "Answer | None" = None
+
+
+class InputError(MemR3Error, ValueError):
+    """An argument or a file cannot be used as it is."""
+
+
+class StoreError(MemR3Error):
+    """The embedded store cannot be opened, read or written."""
+
+
+class BackendError(MemR3Error):
+    """A retriever failed, or cannot honour a filter."""
+
+
+class ModelError(MemR3Error):
+    """The chat model cannot be reached, or gave no usable reply."""
+
+
+class OutOfTimeError(MemR3Error):
+    """The run's time budget ended during a call. The controller answers with what it has."""
+
+
+class MemR3Warning(UserWarning):
+    """The work went on, but not quite as asked."""

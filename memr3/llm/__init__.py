@@ -1,0 +1,1 @@
+"""Structured model calls and token counts. Importing this package loads no client."""

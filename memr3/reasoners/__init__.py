@@ -1,0 +1,1 @@
+"""Reasoners read snippets and propose what to do next."""

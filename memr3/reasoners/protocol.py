@@ -1,0 +1,79 @@
+"""What the controller shows a reasoner, and what it takes back.
+
+Nothing that a reasoner returns is trusted: the tracker checks every quote, label and gap.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Protocol
+
+from memr3.types import Action, Evidence, Gap, Snippet, Usage
+
+
+@dataclass
+class Situation:
+    """The run so far."""
+
+    question: str
+    now: datetime | None = None
+    history: Sequence[tuple[str, str]] = ()  # the recent chat, as (speaker, text)
+    evidence: Sequence[Evidence] = ()
+    gaps: Sequence[Gap] = ()  # the open ones
+    queries: Sequence[str] = ()  # every search so far, the one being read included
+    seen: Sequence[Snippet] = ()  # taken by earlier steps; a model is never shown these
+    last_round: bool = False  # no further search will be made
+    deadline: float | None = None  # on `time.monotonic`; past it, raise `OutOfTimeError`
+    usage: Usage = field(default_factory=Usage)  # add each model call here, failed ones too
+
+
+@dataclass
+class Finding:
+    """Proposed evidence: a quote from a snippet, or an inference `based_on` other evidence.
+
+    `label` names it within this reading. Wherever a reading refers to evidence, it may use such a
+    label or the id of earlier evidence; a label wins over an id that is spelled the same.
+    """
+
+    label: str
+    claim: str = ""
+    snippet_id: str | None = None
+    quote: str | None = None
+    based_on: Sequence[str] = ()
+    supersedes: Sequence[str] = ()
+
+
+@dataclass
+class NewGap:
+    """Gaps named by the first step replace the question. Later ones go under an open gap."""
+
+    text: str
+    parent: str | None = None  # an open gap's id; the first open gap if missing or unknown
+    closed_by: Sequence[str] = ()  # for a part of the question that is settled at once
+
+
+@dataclass
+class Reading:
+    """A reasoner's reply. A gap that it does not mention stays open."""
+
+    findings: Sequence[Finding] = ()
+    closed: dict[str, Sequence[str]] = field(default_factory=dict)  # gap id: evidence
+    opened: Sequence[NewGap] = ()
+    action: Action = "retrieve"
+    query: str | None = None  # the whole next query
+    draft: str | None = None  # an answer that cites evidence as [label]
+
+
+class Reasoner(Protocol):
+    """Methods wait only through `memr3.calls`, so they serve `ask` and `aask` alike."""
+
+    extractive: bool
+
+    async def read(self, situation: Situation, snippets: Sequence[Snippet]) -> Reading:
+        """Read the new snippets of one search, best first. There is at least one."""
+
+    async def reflect(self, situation: Situation, reread: Sequence[Snippet]) -> Reading:
+        """Think over the evidence. `reread` holds uncited snippets, or nothing."""
+
+    async def answer(self, situation: Situation) -> str:
+        """Word the answer from the evidence and open gaps. There is some evidence."""

@@ -1,0 +1,1 @@
+"""Words, sentences and dates in plain text."""

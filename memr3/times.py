@@ -1,0 +1,41 @@
+"""Times as arguments and as sort keys."""
+
+import re
+from datetime import UTC, date, datetime, time
+
+from memr3.errors import InputError
+
+When = datetime | date | str
+
+_BARE_DAY = re.compile(r"\d{4}-?\d\d-?\d\d")
+
+
+def parse_time(value: When | None, name: str = "time", *, day_end: bool = False) -> datetime | None:
+    """Read a datetime, date or ISO string. With `day_end`, a bare date means its last moment."""
+    if value is None or isinstance(value, datetime):
+        return value
+    if isinstance(value, date):
+        return datetime.combine(value, time.max if day_end else time.min)
+    try:
+        parsed = datetime.fromisoformat(value.strip())
+    except (ValueError, AttributeError, TypeError):
+        raise InputError(
+            f"{name} is {value!r}, which is not a time. "
+            "Give a datetime or an ISO string, such as 2024-03-02 or 2024-03-02T10:00."
+        ) from None
+    if day_end and _BARE_DAY.fullmatch(value.strip()):
+        return datetime.combine(parsed, time.max)
+    return parsed
+
+
+def parse_period(since: When | None, until: When | None) -> tuple[datetime | None, datetime | None]:
+    """Read a time filter. Both ends are included, and a bare `until` date covers its whole day."""
+    start, end = parse_time(since, "since"), parse_time(until, "until", day_end=True)
+    if start and end and instant(start) > instant(end):
+        raise InputError(f"since ({since}) is later than until ({until}). Swap them.")
+    return start, end
+
+
+def instant(moment: datetime) -> float:
+    """Seconds since the epoch, for comparing. A time with no zone counts as UTC."""
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

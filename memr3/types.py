@@ -1,0 +1,113 @@
+"""What goes into a search and what comes out of a run. All of it round-trips through JSON."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+Action = Literal["retrieve", "reflect", "answer"]
+StopReason = Literal["complete", "budget", "exhausted", "unresolved"]
+
+
+@dataclass(frozen=True)
+class Request:
+    """One search: the best `k` snippets that pass the filters and are not in `exclude`."""
+
+    query: str
+    k: int = 5
+    exclude: frozenset[str] = frozenset()
+    user: str | None = None
+    session: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    now: datetime | None = None  # the time of asking: a hint for ranking, not a filter
+
+
+class Snippet(BaseModel):
+    """A piece of stored text, verbatim."""
+
+    id: str
+    text: str
+    score: float | None = None
+    speaker: str | None = None
+    time: datetime | None = None
+    session: str | None = None
+    metadata: dict[str, Any] = Field(default_factory=dict)
+
+
+class Evidence(BaseModel):
+    """Something established: a quote from a snippet, or an inference from other evidence."""
+
+    id: str
+    claim: str
+    quote: str | None = None
+    snippet_id: str | None = None
+    speaker: str | None = None
+    time: datetime | None = None
+    based_on: list[str] = Field(default_factory=list)
+    supersedes: list[str] = Field(default_factory=list)  # earlier evidence that no longer holds
+
+
+class Gap(BaseModel):
+    """Something missing. It is open until `closed_by` names evidence."""
+
+    id: str
+    text: str
+    parent: str | None = None
+    closed_by: list[str] = Field(default_factory=list)
+
+
+class Usage(BaseModel):
+    """What a run or a step cost. `context_tokens` counts snippets; the other tokens, the model."""
+
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    context_tokens: int = 0
+    seconds: float = 0.0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            calls=self.calls + other.calls,
+            input_tokens=self.input_tokens + other.input_tokens,
+            output_tokens=self.output_tokens + other.output_tokens,
+            context_tokens=self.context_tokens + other.context_tokens,
+            seconds=self.seconds + other.seconds,
+        )
+
+
+class Step(BaseModel):
+    """One action of a run, and what it changed."""
+
+    action: Action
+    reason: str  # the Router's rule that chose this action
+    query: str | None = None
+    snippets: list[Snippet] = Field(default_factory=list)
+    masked: int = 0  # snippets kept out of this search because the run had them already
+    evidence: list[Evidence] = Field(default_factory=list)
+    dropped: int = 0  # evidence that was refused because it had no source
+    gaps: list[Gap] = Field(default_factory=list)  # opened or closed here, as they stood after
+    usage: Usage = Field(default_factory=Usage)
+    # Set on the last step of a stream.
+    answer: "Answer | None" = Field(default=None, exclude=True, repr=False)
+
+
+class Answer(BaseModel):
+    """The result of a run. `text` cites evidence by id, as in "Porto [e1]"."""
+
+    question: str = ""
+    text: str
+    evidence: list[Evidence] = Field(default_factory=list)
+    gaps: list[Gap] = Field(default_factory=list)  # those still open
+    snippets: list[Snippet] = Field(default_factory=list)
+    steps: list[Step] = Field(default_factory=list)
+    stop_reason: StopReason
+    usage: Usage = Field(default_factory=Usage)
+    extractive: bool = False  # the text is quotes, not a model's wording
+
+    def __str__(self) -> str:
+        return self.text
+
+
+Step.model_rebuild()

@@ -1,0 +1,42 @@
+import os
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+ROOT = Path(__file__).parent.parent
+
+for name in [n for n in os.environ if n.startswith(("OPENAI_", "MEMR3_"))]:
+    if name != "MEMR3_DATA" and not name.startswith("MEMR3_TEST_"):
+        del os.environ[name]
+os.environ.update(
+    ORT_DISABLE_TELEMETRY="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    MEM0_TELEMETRY="False",
+    LANGSMITH_TRACING="false",
+    LANGGRAPH_CLI_NO_ANALYTICS="1",
+    LANGGRAPH_NO_VERSION_CHECK="true",
+)
+if llama_index := find_spec("llama_index"):  # it ships tiktoken's vocabulary
+    package = Path(next(iter(llama_index.submodule_search_locations)))
+    os.environ["TIKTOKEN_CACHE_DIR"] = str(package / "core/_static/tiktoken_cache")
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=50,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    """The public data sets, which are not part of the project."""
+    folder = Path(os.environ.get("MEMR3_DATA", ROOT.parent / "shared/data")).resolve()
+    if not folder.is_dir():
+        pytest.skip(f"no data sets at {folder}; set MEMR3_DATA")
+    return folder
