@@ -1,0 +1,75 @@
+"""Reads chat exports as they are. docs/formats.md describes each format."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from memr3.errors import InputError
+from memr3.importers.files import Files
+from memr3.importers.options import ImportLog, ImportOptions
+from memr3.importers.sources import on_disk
+from memr3.messages import Message
+
+__all__ = ["ImportLog", "ImportOptions", "read_messages"]
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def read_messages(path: Path, options: ImportOptions, log: ImportLog) -> Iterator[Message]:
+    """Stream the messages of a file, archive or folder. An InputError may come midway."""
+    zone, files = options.zone(), Files(options, log)
+    found = users_known = False
+    with on_disk(path) as sources:
+        for message in files.read(sources):
+            found = True
+            if message.user is not None and not users_known:
+                users_known = True
+                log.names_many_users = _names_many_users(Files(options, ImportLog()).read(sources))
+            if zone and message.time and not message.time.tzinfo:
+                message = message._replace(time=message.time.replace(tzinfo=zone))
+            yield _storable(message)
+    if not found and not log.records:
+        raise _no_messages(path, files, log)
+    if files.left_out:
+        log.warn(f"Left out {_listed(files)}.")
+
+
+def _names_many_users(messages: Iterator[Message]) -> bool:
+    users = (message.user for message in messages if message.user is not None)
+    one = next(users, None)
+    return any(user != one for user in users)
+
+
+def _storable(message: Message) -> Message:
+    """JSON can spell half of a surrogate pair, which UTF-8 cannot hold."""
+    text, name, speaker, _, session, metadata, user = message
+    try:
+        f"{text}{name}{speaker}{session}{user}".encode()
+        for key, value in metadata.items() if metadata else ():
+            (key + (value if isinstance(value, str) else _as_json(value))).encode()
+    except UnicodeEncodeError:
+        fields = _SURROGATE.sub("\ufffd", _as_json(message._replace(time=None)))
+        return Message(*json.loads(fields))._replace(time=message.time)
+    return message
+
+
+def _as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _listed(files: Files) -> str:
+    count = len(files.left_out)
+    names = ", ".join(source.path.name for source, _ in files.left_out[:5])
+    more = f" and {count - 5:,} more" if count > 5 else ""
+    return f"{count:,} file{'s' * (count > 1)} of no known chat format: {names}{more}"
+
+
+def _no_messages(path: Path, files: Files, log: ImportLog) -> InputError:
+    if len(files.left_out) == 1 and not log.formats:
+        return InputError(str(files.left_out[0][1]))
+    found = [f"{count:,} skipped as {reason}" for reason, count in log.skipped.most_common()]
+    if files.left_out:
+        found.append(_listed(files))
+    detail = f" ({'; '.join(found)})" if found else ""
+    return InputError(f"{path} has no messages{detail}. Check that it is the right export.")

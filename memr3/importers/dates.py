@@ -1,0 +1,233 @@
+"""Times as exports and spreadsheets spell them."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+from typing import NamedTuple
+
+from memr3.errors import InputError
+from memr3.importers.options import ImportLog, ImportOptions
+
+DATE = r"(\d{1,4})(?:[/.-] ?|年|년 ?)(\d{1,2})(?:[/.-] ?|月|월 ?)(\d{1,4})(?:[.日일]| BE| г\.)?"
+_MORNING = r"a\.? ?m\.?|vorm\.|f\.?m\.?|上午|凌晨|清晨|早上|午前|오전|ص|ÖÖ|SA|PG"
+_AFTERNOON = r"p\.? ?m\.?|nachm\.|e\.?m\.?|下午|中午|傍晚|晚上|午後|오후|م|ÖS|CH|PTG"
+_HALF = f"{_MORNING}|{_AFTERNOON}"
+CLOCK = rf"(?:({_HALF}) ?)?(\d{{1,2}})[:.h](\d\d)(?:[:.](\d\d)(?:[.,]\d+)?)?(?:[ _]?({_HALF}))?"
+JOIN = r"(?:[,،]? (?:(?:at|à|às|um|klo|kl\.|-) )?|[,،T_]|(?<=日))"
+_NUMERIC = re.compile(rf"{DATE}(?:{JOIN}{CLOCK})?", re.I)
+_LEADING_DATE = re.compile(rf"(?:[^\W\d]+[.,]* )?{DATE}")
+_IS_AFTERNOON = re.compile(_AFTERNOON, re.I).fullmatch
+_NUMBER = re.compile(r"\d+(?:[.,]\d*)?(?:e\+?\d\d?)?", re.I)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_ZONES = {"UTC": 0, "GMT": 0, "Z": 0, "CET": 1, "CEST": 2, "JST": 9, "KST": 9, "EST": -5}
+_ZONES |= {"EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}  # not CST or IST
+
+
+def from_epoch(value: object) -> datetime | None:
+    """Seconds, or thousandths or less of them, since 1970. A small number is no date."""
+    if not isinstance(value, int | float | str):
+        return None
+    try:
+        seconds = float(value)
+        for _ in range(3):
+            if seconds < 1e11:
+                break
+            seconds /= 1000
+        return _EPOCH + timedelta(0, int(seconds)) if 1e8 <= seconds < 1e11 else None
+    except (ValueError, OverflowError):
+        return None
+
+
+class _Date(NamedTuple):
+    year: int
+    first: int
+    second: int
+
+    def ordinal(self, day_first: bool) -> int:
+        day, month = (self.first, self.second) if day_first else (self.second, self.first)
+        return self.year * 372 + month * 31 + day
+
+
+class Clock:
+    """Reads the times of one file. Whether the day or the month is first is decided once.
+
+    `scan` lists the file's times again. It is called only when the order matters.
+    """
+
+    def __init__(
+        self, name: str, options: ImportOptions, log: ImportLog, scan: Callable[[], Iterable[str]]
+    ) -> None:
+        self._name, self._log, self.scan = name, log, scan
+        self._asked = self._day_first = options.day_first
+        self._year_first = False
+        self._warned = False
+        self.in_order = False  # whether the format lists its messages oldest first
+
+    def read(self, value: object) -> datetime | None:
+        """None when there is no time. One that cannot be read is None too, with a warning."""
+        if value is None or value == "":
+            return None
+        moment = self._parse(value.strip()) if isinstance(value, str) else from_epoch(value)
+        if moment is not None and 1 < moment.year < 9999:
+            return moment.replace(microsecond=0) if moment.microsecond else moment
+        if not self._warned and value != 0 and str(value).strip().lower() not in _NO_TIME:
+            self._warned = True
+            self._log.warn(
+                f"{self._name} has times that are not dates, such as {str(value)[:40]!r}. "
+                "Those messages have no time. Write times like 2024-03-02 10:00 to keep them."
+            )
+        return None
+
+    def _parse(self, text: str) -> datetime | None:
+        if len(text) > 80:
+            return None
+        if _NUMBER.fullmatch(text):
+            return _from_digits(text)
+        try:
+            moment = datetime.fromisoformat(text)
+            if moment.year < 2400:
+                return moment
+        except ValueError:
+            pass
+        text = " ".join(unicodedata.normalize("NFKC", text).lstrip("'").split())
+        if match := _NUMERIC.fullmatch(text):
+            return self.from_fields(*match.groups())
+        if (match := _LEADING_DATE.match(text)) and (day := self.from_fields(*match.groups())):
+            text = day.date().isoformat() + text[match.end() :]
+        return from_words(text)
+
+    def from_fields(
+        self,
+        a: str,
+        b: str,
+        c: str,
+        half_before: str | None = None,
+        hours: str | None = None,
+        minutes: str | None = None,
+        seconds: str | None = None,
+        half_after: str | None = None,
+    ) -> datetime | None:
+        """Build a time from the groups of DATE and CLOCK."""
+        year, month, day = self._year_month_day(a, b, c)
+        hour = int(hours or 0)
+        if (half := half_before or half_after) and hour <= 12:
+            hour = hour % 12 + (12 if _IS_AFTERNOON(half) else 0)
+        try:
+            return datetime(year, month, day, hour, int(minutes or 0), int(seconds or 0))
+        except ValueError:
+            return None
+
+    def _year_month_day(self, a: str, b: str, c: str) -> tuple[int, int, int]:
+        first, second = int(a), int(b)
+        if len(a) > 2:
+            return _year(a), second, int(c)
+        if self._day_first is None:
+            self._day_first = self._decide()
+        if self._year_first:
+            return _year(a), second, int(c)
+        month, day = (second, first) if self._day_first else (first, second)
+        if day <= 12 < month <= 31:
+            if self._asked is not None:
+                raise InputError(
+                    f"{self._name} has the date {a}/{b}/{c}, which cannot be read "
+                    f"{_ORDER[self._asked]}. Leave out {_FLAG[self._asked]}."
+                )
+            month, day = day, month
+        return _year(c), month, day
+
+    def _decide(self) -> bool:
+        dates: list[_Date] = []
+        example, last = "", None
+        for text in self.scan():
+            match = _LEADING_DATE.match(text.strip(" '"))
+            if match and len(match[1]) <= 2 and (fields := match.groups()) != last:
+                last = fields
+                dates.append(date := _Date(_year(match[3]), int(match[1]), int(match[2])))
+                if not example and date.first != date.second and max(date[1:]) <= 12:
+                    example = text.strip()
+        days, months = sum(d.first > 12 for d in dates), sum(d.second > 12 for d in dates)
+        if days and not months and self.in_order and _rise_only_with_year_first(dates):
+            self._year_first = True
+        if not example or bool(days) != bool(months):
+            return days >= months
+        rising = [order for order in (True, False) if _rises(dates, order)]
+        if days:
+            day_first = days > months
+        elif len(rising) == 1:
+            day_first = rising[0]
+            if self.in_order:
+                return day_first
+        else:
+            day_first = _likelier_day_first(dates, example)
+        self._log.warn(
+            f"{self._name} has ambiguous dates, such as {example!r}. They were read "
+            f"{_ORDER[day_first]}. Settle it with --day-first or --month-first."
+        )
+        return day_first
+
+
+_NO_TIME = ("", "na", "n/a", "nan", "nat", "null", "none", "-")
+_ORDER = {True: "day first", False: "month first"}
+_FLAG = {True: "--day-first", False: "--month-first"}
+
+
+def _year(digits: str) -> int:
+    year = int(digits)
+    if year < 100:
+        return year + (1900 if year >= 70 else 2000)
+    if year < 1900:  # another calendar, such as the Persian one
+        return 0
+    return year - 543 if year > 2400 else year  # the Buddhist era
+
+
+def _rises(dates: list[_Date], day_first: bool) -> bool:
+    return all(a.ordinal(day_first) <= b.ordinal(day_first) for a, b in pairwise(dates))
+
+
+def _rise_only_with_year_first(dates: list[_Date]) -> bool:
+    """Tell 24/03/30, 24/04/02 from a day-first file: read so, its years would run backwards."""
+    turned = [(d.first, d.second, d.year % 100) for d in dates]
+    return (
+        all(year >= 9 and 1 <= day <= 31 for year, _, day in turned)
+        and turned == sorted(turned)
+        and any(a.year > b.year for a, b in pairwise(dates))
+    )
+
+
+def _likelier_day_first(dates: list[_Date], example: str) -> bool:
+    """Chats bunch in time, so take the shorter span. On a tie, go by how Americans write."""
+    by_day, by_month = ([d.ordinal(order) for d in dates] for order in (True, False))
+    if lead := (max(by_month) - min(by_month)) - (max(by_day) - min(by_day)):
+        return lead > 0
+    return not re.match(r"\d/|\d\d/\d/|\d\d/.*[AP]M", example)
+
+
+def _from_digits(text: str) -> datetime | None:
+    if len(text) in (8, 12, 14) and text.isdigit() and text.startswith(("19", "20")):
+        try:
+            return datetime.strptime(text.ljust(14, "0"), "%Y%m%d%H%M%S")
+        except ValueError:
+            return None
+    return from_epoch(text.replace(",", "."))
+
+
+def from_words(text: str) -> datetime | None:
+    """Two defaults show whether dateutil had to make up part of the date."""
+    from dateutil import parser
+
+    def zone(name: str | None, offset: int | None) -> int | None:
+        return _ZONES[name] * 3600 if offset is None and name in _ZONES else offset
+
+    # People mean east by GMT+2. dateutil reads it as POSIX does, as west.
+    text = re.sub(r"(?:GMT|UTC) ?(?=[+-]\d)|\([^)]*\)", " ", text)
+    try:
+        one, other = (
+            parser.parse(text, default=datetime(year, month, month), tzinfos=zone)
+            for year, month in ((2000, 1), (2004, 3))
+        )
+        one.utcoffset()  # raises when it is a day or more
+    except (ValueError, ArithmeticError):
+        return None
+    return one if one == other else None

@@ -1,0 +1,93 @@
+"""What the user may say about a file, and what reading it found."""
+
+import codecs
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, timedelta, tzinfo
+from datetime import timezone as fixed_zone
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from memr3.errors import InputError
+
+COLUMN_FIELDS = ("text", "speaker", "time", "session")
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    """Settles what a file leaves open. Each is worked out from the file when it is None."""
+
+    day_first: bool | None = None
+    timezone: str | tzinfo | None = None  # for times that have no zone
+    encoding: str | None = None
+    columns: Mapping[str, str] | None = None  # a field of COLUMN_FIELDS -> a CSV header
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.day_first, bool | None):
+            raise InputError(f"day_first is {self.day_first!r}. Give True, False or None.")
+        self.zone()
+        if self.encoding is not None:
+            _check_encoding(self.encoding)
+        if self.columns is not None and not (
+            isinstance(self.columns, Mapping)
+            and all(k in COLUMN_FIELDS and isinstance(v, str) for k, v in self.columns.items())
+        ):
+            raise InputError(
+                f"columns is {self.columns!r}. Map any of {', '.join(COLUMN_FIELDS)} to a header, "
+                "such as {'text': 'Body'}."
+            )
+
+    def zone(self) -> tzinfo | None:
+        name = self.timezone
+        if name is None or isinstance(name, tzinfo):
+            return name
+        try:
+            if name.upper() in ("UTC", "Z"):
+                return UTC
+            if offset := re.fullmatch(r"(?:UTC|GMT)?([+-])(\d\d?)(?::?([0-5]\d))?", name):
+                size = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+                return fixed_zone(-size if offset[1] == "-" else size)
+            return ZoneInfo(name)
+        except (KeyError, ValueError, OSError, AttributeError, TypeError):
+            raise InputError(
+                f"{name!r} is not a time zone. Give a name such as Europe/Lisbon, "
+                "or an offset such as +05:30."
+            ) from None
+
+
+def _check_encoding(name: str) -> None:
+    try:
+        codecs.lookup(name)
+        "".encode(name)  # refuses codecs that are not for text, such as zip
+    except (LookupError, TypeError, ValueError):
+        raise InputError(
+            f"{name!r} is not a text encoding. Give one such as utf-8, cp1252 or gbk."
+        ) from None
+
+
+@dataclass
+class ImportLog:
+    """Filled while a file is read."""
+
+    formats: list[str] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)  # reason -> how many
+    warnings: list[str] = field(default_factory=list)
+    bytes_read: int = 0
+    bytes_total: int = 0  # grows when an archive is opened
+    names_many_users: bool = False  # set before the first message that names a user
+    verbatim: bool = False  # memr3's own export was read
+    records: list[dict[str, Any]] = field(default_factory=list)  # its lines that are no messages
+
+    def found(self, format_name: str) -> None:
+        if format_name not in self.formats:
+            self.formats.append(format_name)
+
+    def warn(self, warning: str) -> None:
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+
+
+class NoChatError(InputError):
+    """A file is of no known format. Alone it is an error; among others it is left out."""

@@ -1,0 +1,79 @@
+"""What every format's reader is given, and small helpers for fields of unknown type."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from memr3.importers.dates import Clock
+from memr3.importers.identity import Identities
+from memr3.importers.options import ImportLog
+
+Record = dict[str, Any]
+
+# Reasons for skipping that several formats share.
+EMPTY = "empty"
+MEDIA = "media without text"
+NOTICE = "notice"
+SYSTEM = "system prompt"
+TOOL = "tool call or result"
+REASONING = "reasoning"
+BRANCH = "abandoned branch"
+UNKNOWN = "not a message"
+
+
+@dataclass
+class Reading:
+    """The state of reading one file."""
+
+    name: str
+    log: ImportLog
+    clock: Clock
+    ids: Identities = field(default_factory=Identities)
+
+    def skip(self, reason: str, count: int = 1) -> None:
+        if count:
+            self.log.skipped[reason] += count
+
+    def objects(self, items: Any) -> Iterator[Record]:
+        """The objects in a list. Anything else in it is counted as skipped."""
+        for item in as_list(items):
+            if isinstance(item, dict):
+                yield item
+            else:
+                self.skip(UNKNOWN)
+
+
+def as_dict(value: Any) -> Record:
+    return value if isinstance(value, dict) else {}
+
+
+def is_list(value: Any) -> bool:
+    return isinstance(value, list | Iterator)
+
+
+def as_list(value: Any) -> Iterable[Any]:
+    return value if is_list(value) else ()  # type: ignore[no-any-return]
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def label(record: Record, *keys: str) -> str | None:
+    """The first of these fields that holds a name or a number."""
+    for key in keys:
+        value = record.get(key)
+        if type(value) in (str, int) and (name := str(value).strip()):
+            return name
+    return None
+
+
+def first(record: Record, *keys: str) -> Any:
+    for key in keys:
+        if (value := record.get(key)) is not None:
+            return value
+    return None
+
+
+def titled(title: Any) -> Record | None:
+    return {"title": title} if title and isinstance(title, str) else None

@@ -1,0 +1,83 @@
+"""What the chatbot formats share: roles, content blocks and the usual names of fields."""
+
+from typing import Any
+
+from memr3.importers.reading import (
+    EMPTY,
+    MEDIA,
+    REASONING,
+    SYSTEM,
+    TOOL,
+    Reading,
+    Record,
+    as_dict,
+    as_list,
+    first,
+    label,
+)
+from memr3.messages import Message
+
+TIME_KEYS = ("timestamp", "time", "created_at", "createdAt", "create_time", "created")
+TIME_KEYS += ("date", "datetime", "date_time", "sent_at", "timestamp_ms", "ts")  # type: ignore[assignment]
+SESSION_KEYS = ("session", "session_id", "sessionId", "conversation_id", "conversationId")
+SESSION_KEYS += ("thread_id", "chat_id", "dialogue_id")  # type: ignore[assignment]
+
+_SPEAKERS = dict.fromkeys(("user", "human"), "user") | dict.fromkeys(
+    ("assistant", "ai", "gpt", "chatgpt", "bard", "bing", "model", "bot", "chatbot"), "assistant"
+)
+_UNSPOKEN = dict.fromkeys(("system", "developer"), SYSTEM) | dict.fromkeys(
+    ("tool", "function", "ipython", "function_call", "observation", "tool_call", "tool_response"),
+    TOOL,
+)
+_TEXT_BLOCKS = (None, "text", "input_text", "output_text", "refusal")
+
+
+def speaker_of(role: str) -> str:
+    return _SPEAKERS.get(role.lower(), role)
+
+
+def unspoken(role: str) -> str | None:
+    """Why a message in this role is no part of the conversation."""
+    return _UNSPOKEN.get(role.lower())
+
+
+def text_of(content: Any) -> str:
+    """The words in a string, a block or a list of blocks."""
+    if isinstance(content, str):
+        return content
+    if type(content) in (int, float):
+        return str(content)
+    blocks = [content] if isinstance(content, dict) else as_list(content)
+    return "\n".join(filter(None, map(_block_text, blocks)))
+
+
+def _block_text(block: Any) -> str:
+    if isinstance(block, dict) and block.get("type") in _TEXT_BLOCKS and not block.get("thought"):
+        block = first(block, "text", "value", "content", "refusal")
+        block = block.get("value") if isinstance(block, dict) else block
+    return block if isinstance(block, str) and not block.startswith("data:image/") else ""
+
+
+def why_empty(record: Record, content: Any) -> str:
+    kinds = " ".join(label(as_dict(block), "type") or "" for block in as_list(content))
+    if record.get("tool_calls") or record.get("function_call") or "tool" in kinds:
+        return TOOL
+    if "thinking" in kinds or "reasoning" in kinds:
+        return REASONING
+    return MEDIA if kinds.replace("text", "").strip() else EMPTY
+
+
+def turn(role: str, content: Any, record: Record, reading: Reading) -> Message | None:
+    """A chatbot turn with no id yet, or None when it is skipped."""
+    if reason := unspoken(role):
+        reading.skip(reason)
+        return None
+    text = text_of(content)
+    if not text.strip():
+        reading.skip(why_empty(record, content))
+        return None
+    time = reading.clock.read(first(record, *TIME_KEYS))
+    name = label(record, "name")
+    speaker = speaker_of(role)
+    metadata = {"role": speaker} if name else None
+    return Message(text, None, name or speaker, time, label(record, *SESSION_KEYS), metadata)
