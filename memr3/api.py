@@ -1,0 +1,202 @@
+"""The `MemR3` class: a thin front for the controller."""
+
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.graph.state import CompiledStateGraph
+
+from memr3.backends.masking import MaskedBackend
+from memr3.controller.graph import build_graph
+from memr3.controller.settings import Hints, Settings
+from memr3.errors import InputError
+from memr3.reasoners.lexical import LexicalReasoner
+from memr3.reasoners.protocol import Reasoner
+from memr3.times import When
+from memr3.types import Answer, Step
+
+if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
+
+Graph = CompiledStateGraph[Any, Any, Any, Any]
+
+
+class AskOptions(TypedDict, total=False):
+    user: str | None
+    session: str | None
+    since: When | None
+    until: When | None
+    now: When | None
+    history: Sequence[Any] | None
+
+
+class MemR3:
+    """Searches a backend in rounds until the question's gaps close or a budget ends.
+
+    Args:
+        backend: A `Memory`, a function `(query, k)`, or another retriever.
+        model: A model name or a LangChain chat model. With none, answers are quotes.
+        k: Snippets per round. By default 5, or about 1,280 tokens of turns from a `Memory`.
+        max_rounds: The most searches in a run.
+        max_reflections: The most reflections in a row.
+        token_budget: The most snippet tokens in a run.
+        answer_model: Words the final answer in place of `model`.
+        base_url: An OpenAI-compatible server, for models given by name.
+        api_key: That server's key. By default `OPENAI_API_KEY`.
+        hints: A function from the question to extra words for the first search.
+        timeout: Seconds for one call to the model or the backend.
+        time_budget: Seconds for a run. When they end, the run answers with what it has.
+        mask, refine, reflect: Switch off a part of the loop, for ablations.
+    """
+
+    def __init__(
+        self,
+        backend: Any,
+        model: "str | BaseChatModel | None" = None,
+        *,
+        k: int | None = None,
+        max_rounds: int = 5,
+        max_reflections: int = 1,
+        token_budget: int | None = None,
+        answer_model: "str | BaseChatModel | None" = None,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        hints: Hints | None = None,
+        timeout: float | None = None,
+        time_budget: float | None = None,
+        mask: bool = True,
+        refine: bool = True,
+        reflect: bool = True,
+    ) -> None:
+        self._settings = Settings(
+            k=k,
+            max_rounds=max_rounds,
+            max_reflections=max_reflections if reflect else 0,
+            token_budget=token_budget,
+            timeout=timeout,
+            time_budget=time_budget,
+            hints=hints,
+            mask=mask,
+            refine=refine,
+        )
+        self._backend = MaskedBackend(backend)
+        self._reasoner = _reasoner(
+            model, answer_model, base_url=base_url, api_key=api_key, timeout=timeout
+        )
+
+    @classmethod
+    def paper(cls, backend: Any, model: "str | BaseChatModel | None" = None, **options: Any) -> Self:
+        """The paper's settings and call pattern, for comparisons.
+
+        Five snippets a round, the question in front of every query, a reflection uses up a round,
+        and the answer is always a call of its own. `options` are those of `MemR3`.
+        """
+        controller = cls(backend, model, **{"k": 5, **options})
+        controller._settings = replace(controller._settings, paper=True)
+        return controller
+
+    def ask(self, question: str, **options: Unpack[AskOptions]) -> Answer:
+        """Answer from memory.
+
+        `user`, `session`, `since` and `until` limit the search. `now` is the time of asking.
+        `history` is the recent chat, for follow-ups. Times are datetimes or ISO strings.
+        """
+        return _answer(self._runner.invoke(_input(question, options), self._config))
+
+    async def aask(self, question: str, **options: Unpack[AskOptions]) -> Answer:
+        """`ask`, for async code."""
+        return _answer(await self._runner.ainvoke(_input(question, options), self._config))
+
+    def gather(self, question: str, **options: Unpack[AskOptions]) -> Answer:
+        """`ask` without the model's final wording: `text` is the evidence, quoted."""
+        given = _input(question, options) | {"gather": True}
+        return _answer(self._runner.invoke(given, self._config))
+
+    def stream(self, question: str, **options: Unpack[AskOptions]) -> Iterator[Step]:
+        """Yield each step as it happens. The last one has the result in `step.answer`."""
+        given = _input(question, options)
+        for update in self._runner.stream(given, self._config, stream_mode="updates"):
+            yield from _steps(update)
+
+    async def astream(self, question: str, **options: Unpack[AskOptions]) -> AsyncIterator[Step]:
+        """`stream`, for async code."""
+        given = _input(question, options)
+        async for update in self._runner.astream(given, self._config, stream_mode="updates"):
+            for step in _steps(update):
+                yield step
+
+    def batch(
+        self,
+        questions: Iterable[str | Mapping[str, Any]],
+        *,
+        concurrency: int = 4,
+        **options: Unpack[AskOptions],
+    ) -> list[Answer]:
+        """Answers in the order asked. A dict holds "question" and that question's own options."""
+        if isinstance(questions, str | Mapping):
+            raise InputError("batch takes a list of questions. For one question, use ask.")
+        if not isinstance(concurrency, int) or concurrency < 1:
+            raise InputError(f"concurrency is {concurrency!r}. Give a whole number, 1 or more.")
+        each = [{**options, **(q if isinstance(q, Mapping) else {"question": q})} for q in questions]
+        inputs = [_input(given.pop("question", None), given) for given in each]
+        config: RunnableConfig = {**self._config, "max_concurrency": concurrency}
+        return [_answer(output) for output in self._runner.batch(inputs, config)]
+
+    @cached_property
+    def graph(self) -> Graph:
+        """In: `question` and the options of `ask`. Out: `answer`, an `Answer` as JSON."""
+        return self._compile(checkpointer=None).with_config(self._config)
+
+    @cached_property
+    def _runner(self) -> Graph:
+        """Unlike `graph`, it does not write to the checkpointer of a graph that it runs in."""
+        return self._compile(checkpointer=False)
+
+    @property
+    def _config(self) -> RunnableConfig:
+        return {"recursion_limit": self._settings.most_graph_steps}
+
+    def _compile(self, checkpointer: bool | None) -> Graph:
+        builder = build_graph(self._backend, self._reasoner, self._settings)
+        return builder.compile(checkpointer, name="memr3")
+
+
+def _reasoner(model: Any, answer_model: Any, **connection: Any) -> Reasoner:
+    if model is None and answer_model is None:
+        if connection["base_url"]:
+            raise InputError("base_url is set but model is not. Name the model that it serves.")
+        return LexicalReasoner()
+    from memr3.llm.client import ChatClient
+    from memr3.reasoners.model import ModelReasoner
+
+    def client(given: Any) -> ChatClient:
+        return given if isinstance(given, ChatClient) else ChatClient(given, **connection)
+
+    if model is None:
+        return LexicalReasoner(wording=ModelReasoner(client(answer_model)))
+    return ModelReasoner(client(model), None if answer_model is None else client(answer_model))
+
+
+def _input(question: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+    known = AskOptions.__optional_keys__
+    if unknown := options.keys() - known:
+        raise InputError(
+            f"a question has no option {min(unknown)!r}. Its options are "
+            f"{', '.join(sorted(known))}; settings such as k go to MemR3(...)."
+        )
+    return {"question": question, **options}
+
+
+def _answer(output: Mapping[str, Any]) -> Answer:
+    return Answer.model_validate(output["answer"])
+
+
+def _steps(update: Mapping[str, Any]) -> Iterator[Step]:
+    for node, change in update.items():
+        if node == "answer":
+            answer = _answer(change)
+            yield answer.steps[-1].model_copy(update={"answer": answer})
+        elif node != "router":
+            yield Step.model_validate(change["run"]["steps"][-1])

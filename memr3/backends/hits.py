@@ -1,0 +1,103 @@
+"""Whatever a retriever returns, as snippets."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from numbers import Real
+from typing import Any
+
+from memr3.errors import BackendError, InputError
+from memr3.times import parse_time
+from memr3.types import Snippet
+
+_TEXT_KEYS = ("text", "page_content", "content")
+
+
+def to_snippets(hits: Any) -> list[Snippet]:
+    if hits is None:
+        return []
+    if isinstance(hits, str | bytes | Mapping) or not isinstance(hits, Iterable):
+        raise BackendError(f"it returned a {type(hits).__name__}. Return a list of hits.")
+    return [to_snippet(hit) for hit in hits]
+
+
+def to_snippet(hit: Any) -> Snippet:
+    """From a snippet, a string, a `Document`, a dict with "text", or a (hit, score) pair."""
+    if isinstance(hit, Snippet):
+        return hit.model_copy(update={"metadata": to_json(hit.metadata)}) if hit.metadata else hit
+    if isinstance(hit, tuple) and len(hit) == 2 and isinstance(hit[1], Real):
+        return to_snippet(hit[0]).model_copy(update={"score": _score(hit[1])})
+    if isinstance(hit, str):
+        return make_snippet(hit)
+    if hasattr(hit, "page_content"):
+        return make_snippet(hit.page_content, id=hit.id, metadata=hit.metadata)
+    if isinstance(hit, Mapping):
+        for key in _TEXT_KEYS:
+            if isinstance(hit.get(key), str):
+                extra = {k: v for k, v in hit.items() if k != key and k not in Snippet.model_fields}
+                fields = {k: hit.get(k) for k in ("id", "score", "speaker", "time", "session")}
+                return make_snippet(hit[key], **fields, metadata=extra | (hit.get("metadata") or {}))
+    raise BackendError(
+        f"it returned {hit!r:.80}. Each hit must be a string, a Document, a Snippet, "
+        'or a dict with "id" and "text".'
+    )
+
+
+def make_snippet(
+    text: str, *, metadata: Mapping[str, Any] | None = None, **fields: Any
+) -> Snippet:
+    """Fields that are not given come from the metadata. A missing id comes from the content."""
+    metadata = metadata or {}
+
+    def field(name: str, *aliases: str) -> Any:
+        values = (fields.get(name), *map(metadata.get, (name, *aliases)))
+        return next((value for value in values if value is not None and value != ""), None)
+
+    text = text.encode(errors="replace").decode()
+    speaker, session = _name(field("speaker", "role")), _name(field("session", "session_id"))
+    time = _time(field("time", "timestamp", "created_at", "date"))
+    # The metadata's "id" may be shared by the chunks of one document, so it cannot serve alone.
+    content = repr((text, speaker, session, time and time.isoformat(), _name(metadata.get("id"))))
+    return Snippet(
+        id=_name(fields.get("id")) or hashlib.blake2b(content.encode(), digest_size=8).hexdigest(),
+        text=text,
+        score=_score(field("score")),
+        speaker=speaker,
+        time=time,
+        session=session,
+        metadata=to_json(metadata) if metadata else {},
+    )
+
+
+def to_json(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    text = json.dumps(dict(metadata), default=_plain, skipkeys=True)
+    plain: dict[str, Any] = json.loads(text, parse_constant=lambda _: None)
+    return plain
+
+
+def _plain(value: Any) -> Any:
+    for method in ("tolist", "isoformat"):  # NumPy values, times
+        if hasattr(value, method):
+            return getattr(value, method)()
+    return list(value) if isinstance(value, set | frozenset) else str(value)
+
+
+def _name(value: Any) -> str | None:
+    return None if value is None else str(value)
+
+
+def _score(value: Any) -> float | None:
+    return float(value) if isinstance(value, Real) and math.isfinite(value) else None
+
+
+def _time(value: Any) -> datetime | None:
+    """A time that cannot be read is no reason to lose the hit."""
+    with suppress(InputError, ValueError, OverflowError, OSError):
+        if not isinstance(value, Real):
+            return parse_time(value)
+        if (seconds := float(value)) > 1e8:  # smaller numbers are years or offsets, not epochs
+            return datetime.fromtimestamp(seconds / 1000 if seconds > 1e11 else seconds, UTC)
+    return None

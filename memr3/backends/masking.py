@@ -1,0 +1,78 @@
+"""Searches that never return a snippet twice, whatever the backend can do."""
+
+import time
+import warnings
+from dataclasses import replace
+from functools import partial
+from inspect import isawaitable
+from typing import Any
+
+from memr3.backends.adapt import as_backend
+from memr3.backends.hits import to_snippets
+from memr3.calls import call
+from memr3.errors import BackendError, MemR3Error, MemR3Warning, OutOfTimeError
+from memr3.types import Request, Snippet
+
+_MOST_FETCHES = 4
+
+
+class MaskedBackend:
+    def __init__(self, source: Any) -> None:
+        self._backend = as_backend(source)
+        self._checked_k = False
+        self.name: str = getattr(self._backend, "name", None) or type(self._backend).__name__
+        self.round_tokens: int | None = getattr(self._backend, "round_tokens", None)
+
+    async def search(
+        self, request: Request, timeout: float | None = None, deadline: float | None = None
+    ) -> list[Snippet]:
+        """Up to `k` distinct snippets outside `exclude`. Fetches more while repeats are in the way."""
+        fresh: dict[str, Snippet] = {}
+        asked = request
+        for _ in range(_MOST_FETCHES):
+            hits = await self._fetch(asked, timeout, deadline)
+            for hit in hits:
+                if hit.id not in request.exclude and hit.text.strip():
+                    fresh.setdefault(hit.id, hit)
+            if len(fresh) >= request.k or len(hits) < asked.k:
+                break
+            asked = replace(asked, k=2 * asked.k + len(request.exclude))
+        if hits and not fresh and request.exclude and not self._checked_k:
+            self._checked_k = True
+            # Only repeats came back. A small store does that too, but it gives one hit when asked.
+            one = replace(request, k=1, exclude=frozenset())
+            if len(await self._fetch(one, timeout, deadline)) > 1:
+                warnings.warn(
+                    f"{self.name} neither excludes seen snippets nor heeds k, so later rounds "
+                    "may miss what it holds. Have it return up to k hits.",
+                    MemR3Warning,
+                    stacklevel=2,
+                )
+        return list(fresh.values())[: request.k]
+
+    async def _fetch(
+        self, request: Request, timeout: float | None, deadline: float | None
+    ) -> list[Snippet]:
+        if deadline is not None:
+            if (left := deadline - time.monotonic()) <= 0:
+                raise OutOfTimeError("the time budget has ended")
+            timeout = min(left, timeout or left)
+        forms = (getattr(self._backend, name, None) for name in ("retrieve", "aretrieve"))
+        blocking, awaiting = (form and partial(form, request) for form in forms)
+        try:
+            hits = await call(blocking, awaiting, timeout=timeout)
+            if isawaitable(pending := hits):  # from `async def retrieve`, or a lambda around one
+                hits = await call(None, lambda: pending, timeout=timeout)
+        except MemR3Error:
+            raise
+        except Exception as error:
+            if deadline is not None and time.monotonic() >= deadline:
+                raise OutOfTimeError("the time budget ended during a search") from error
+            if isinstance(error, TimeoutError) and timeout:
+                message = f"{self.name} gave no reply in {timeout:g} s. Raise timeout."
+                raise BackendError(message) from error
+            raise BackendError(f"{self.name} failed: {type(error).__name__}: {error}") from error
+        try:
+            return to_snippets(hits)
+        except Exception as error:  # a generator's own errors come only now
+            raise BackendError(f"{self.name} failed: {error}") from error

@@ -1,0 +1,50 @@
+"""How much one round may take."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from memr3.controller.settings import Settings
+from memr3.llm.tokens import snippet_tokens
+from memr3.types import Snippet, Step
+
+DEFAULT_K = 5
+_SHORT_TURN_TOKENS = 20
+_LEAST_USEFUL_TOKENS = 8
+
+
+class Taken(NamedTuple):
+    snippets: list[Snippet]
+    tokens: int
+    budget_is_spent: bool
+
+
+class Allowance:
+    """`k` snippets, or `round_tokens` of them from a backend that serves single turns."""
+
+    def __init__(self, settings: Settings, round_tokens: int | None, steps: Sequence[Step]) -> None:
+        spent = sum(step.usage.context_tokens for step in steps)
+        self._sessions = {snippet.session for step in steps for snippet in step.snippets}
+        self._in_run = (settings.token_budget or float("inf")) - spent
+        self._in_round = float("inf")
+        self.k = int(settings.k or DEFAULT_K)
+        if settings.k is None and round_tokens:
+            self._in_round = round_tokens
+            self.k = max(DEFAULT_K, int(min(round_tokens, self._in_run)) // _SHORT_TURN_TOKENS)
+
+    def take(self, hits: Sequence[Snippet]) -> Taken:
+        """The best hits that fit. One that is too long is passed over for shorter ones."""
+        taken: list[Snippet] = []
+        tokens, over_budget = 0, False
+        for hit in hits:
+            if min(self._in_run, self._in_round) - tokens < _LEAST_USEFUL_TOKENS and taken:
+                break
+            cost = snippet_tokens(hit, self._sessions)
+            if tokens + cost > self._in_run:
+                over_budget = True
+            elif tokens + cost <= self._in_round or not taken:
+                taken.append(hit)
+                self._sessions.add(hit.session)
+                tokens += cost
+        left = self._in_run - tokens
+        no_room = over_budget and (not taken or left < tokens / len(taken))
+        return Taken(taken, tokens, no_room or (bool(taken) and left < _LEAST_USEFUL_TOKENS))

@@ -1,0 +1,49 @@
+"""The nodes, wired into a LangGraph graph."""
+
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from langchain_core.runnables import Runnable, RunnableConfig
+from langgraph.graph import END, START, StateGraph
+
+from memr3.backends.masking import MaskedBackend
+from memr3.calls import run_blocking
+from memr3.controller.nodes import Answer, Reflect, Retrieve, Router
+from memr3.controller.settings import Settings
+from memr3.controller.state import Input, Output, State
+from memr3.reasoners.protocol import Reasoner
+
+ROUTES = {
+    "retrieve": "a gap is open",
+    "reflect": "empty search, or proposed",
+    "answer": "no gap, no budget, or nothing new",
+}
+
+
+class _BothWays(Runnable[State, Any]):
+    """Serves `invoke` and `ainvoke`, without the second trace span of a `RunnableLambda`."""
+
+    def __init__(self, node: Callable[[State], Coroutine[Any, Any, Any]]) -> None:
+        self._node = node
+
+    def invoke(self, input: State, config: RunnableConfig | None = None, **_: Any) -> Any:
+        return run_blocking(self._node(input))
+
+    async def ainvoke(self, input: State, config: RunnableConfig | None = None, **_: Any) -> Any:
+        return await self._node(input)
+
+
+def build_graph(
+    backend: MaskedBackend, reasoner: Reasoner, settings: Settings
+) -> StateGraph[State, None, Input, Output]:
+    parts = backend, reasoner, settings
+    graph = StateGraph(State, input_schema=Input, output_schema=Output)
+    graph.add_node("retrieve", _BothWays(Retrieve(*parts)))
+    graph.add_node("router", _BothWays(Router(*parts)), destinations=ROUTES)
+    graph.add_node("reflect", _BothWays(Reflect(*parts)))
+    graph.add_node("answer", _BothWays(Answer(*parts)))
+    graph.add_edge(START, "retrieve")
+    graph.add_edge("retrieve", "router")
+    graph.add_edge("reflect", "router")
+    graph.add_edge("answer", END)
+    return graph

@@ -1,0 +1,42 @@
+"""What is fixed before a run starts."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+from memr3.errors import InputError
+
+Hints = Callable[..., str | Iterable[str] | None]
+
+
+@dataclass(frozen=True)
+class Settings:
+    k: int | None = None
+    max_rounds: int = 5
+    max_reflections: int = 1
+    token_budget: int | None = None
+    timeout: float | None = None
+    time_budget: float | None = None
+    hints: Hints | None = None
+    mask: bool = True
+    refine: bool = True
+    paper: bool = False
+
+    def __post_init__(self) -> None:
+        for name, least in ("k", 1), ("max_rounds", 1), ("max_reflections", 0), ("token_budget", 1):
+            value = getattr(self, name)
+            if value is None and name in ("k", "token_budget"):
+                continue
+            if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+                raise InputError(f"{name} is {value!r}. Give a whole number, {least} or more.")
+        for name in "timeout", "time_budget":
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, Real) and 0 < float(value) < 1e9):
+                raise InputError(f"{name} is {value!r}. Give seconds, more than 0, or None.")
+        if self.hints is not None and not callable(self.hints):
+            raise InputError("hints must be a function from the question to extra search words.")
+
+    @property
+    def most_graph_steps(self) -> int:
+        """Each search and reflection is followed by the Router; then comes the Answer."""
+        return 2 * self.max_rounds * (1 + self.max_reflections) + 4

@@ -1,0 +1,54 @@
+"""The graph's state. It is JSON only; the model and the backend travel beside it."""
+
+from typing import Annotated, Any
+
+from langgraph.channels import EphemeralValue
+from typing_extensions import TypedDict
+
+from memr3.types import Action, StopReason
+
+Json = dict[str, Any]
+
+
+class Input(TypedDict, total=False):
+    """These last for one step, so that a checkpointed thread cannot reuse an earlier `user`."""
+
+    question: Annotated[str, EphemeralValue]
+    user: Annotated[str | None, EphemeralValue]
+    session: Annotated[str | None, EphemeralValue]
+    since: Annotated[str | None, EphemeralValue]
+    until: Annotated[str | None, EphemeralValue]
+    now: Annotated[str | None, EphemeralValue]
+    history: Annotated[list[Any] | None, EphemeralValue]
+    gather: Annotated[bool | None, EphemeralValue]  # leave out the model's final wording
+
+
+class Output(TypedDict, total=False):
+    answer: Json  # an `Answer`
+
+
+class Progress(TypedDict):
+    """All that the Router needs to know."""
+
+    open_gaps: int
+    rounds: int
+    empty_searches: int  # in a row, whatever reflections lie between
+    reflections: int  # in a row
+    spent: str | None  # "token" or "time", once that budget has run out
+    proposal: Action
+
+
+class Run(TypedDict):
+    question: Json  # a `Question`
+    gather: bool
+    started: float
+    steps: list[Json]  # each a `Step`; snippets, evidence and gaps all follow from them
+    progress: Progress
+    query: str | None  # the reasoner's next query
+    draft: str | None  # set while the first round's draft can serve as the answer
+    reason: str  # the rule that chose the next step
+    stop_reason: StopReason | None
+
+
+class State(Input, Output, total=False):
+    run: Run

@@ -1,0 +1,114 @@
+"""Evidence and gaps. Whatever a reasoner proposes, evidence stays grounded and only grows."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from memr3.controller.grounding import source_words
+from memr3.reasoners.protocol import Finding, NewGap, Reading
+from memr3.types import Evidence, Gap, Snippet, Step
+
+_CITATION = re.compile(r"(\s*)[\[【]\s*([A-Za-z]\d+(?:\s*[,;，、]\s*[A-Za-z]\d+)*)\s*[\]】]")
+_LABEL = re.compile(r"[A-Za-z]\d+")
+_MOST_OPEN_GAPS = 12
+
+
+class Tracker:
+    """Replays a run's steps, and writes what a new reading changes into the step in hand."""
+
+    def __init__(self, question: str, steps: Sequence[Step]) -> None:
+        self.snippets = [snippet for step in steps for snippet in step.snippets]
+        self.evidence = [item for step in steps for item in step.evidence]
+        self._recorded = {gap.id: gap for step in steps for gap in step.gaps}
+        self._gaps = dict(self._recorded) or {"g1": Gap(id="g1", text=question)}
+        self._ids: dict[str, str | None] = {item.id: item.id for item in self.evidence}
+
+    @property
+    def open_gaps(self) -> list[Gap]:
+        return [gap for gap in self._gaps.values() if not gap.closed_by]
+
+    def changed_gaps(self) -> list[Gap]:
+        return [gap for gap in self._gaps.values() if self._recorded.get(gap.id) is not gap]
+
+    def apply(self, reading: Reading, step: Step) -> None:
+        sources = [*step.snippets, *self.snippets]
+        # Quotes first, since an inference may name one that comes after it.
+        for finding in sorted(reading.findings, key=lambda f: not f.quote and bool(f.based_on)):
+            self._add_evidence(finding, sources, step)
+        opened = [gap for gap in reading.opened if gap.text.strip()]
+        if opened and not self._recorded and not any(gap.parent in self._gaps for gap in opened):
+            self._gaps.clear()  # the first reading names the question's parts
+        were_open = self.open_gaps
+        for gap in were_open:  # a parent comes before its sub-gaps, and takes them along
+            parent = self._gaps.get(gap.parent or "")
+            inherited = parent.closed_by if parent and parent.id in reading.closed else []
+            if closed_by := self._known(reading.closed.get(gap.id, ())) or inherited:
+                self._gaps[gap.id] = gap.model_copy(update={"closed_by": closed_by})
+        for new in opened:
+            self._open(new, [gap.id for gap in were_open])
+
+    def cite(self, text: str) -> str:
+        """Turn a reasoner's citations into evidence ids, and remove those that name none."""
+
+        def real(match: re.Match[str]) -> str:
+            cited = "".join(f"[{id_}]" for id_ in self._known(_LABEL.findall(match[2])))
+            return match[1] + cited if cited else ""
+
+        return _CITATION.sub(real, text).strip()
+
+    def _known(self, labels: Iterable[str]) -> list[str]:
+        return list(dict.fromkeys(filter(None, map(self._ids.get, labels))))
+
+    def _add_evidence(self, finding: Finding, sources: Sequence[Snippet], step: Step) -> None:
+        item = self._ground(finding, sources)
+        if item is None:
+            step.dropped += 1
+            self._ids[finding.label] = None
+            return
+        for earlier in self.evidence:
+            same_source = (earlier.snippet_id, earlier.quote) == (item.snippet_id, item.quote)
+            if same_source and (item.quote or earlier.claim == item.claim):
+                self._ids[finding.label] = earlier.id
+                return
+        item.supersedes = self._known(finding.supersedes)
+        self.evidence.append(item)
+        step.evidence.append(item)
+        self._ids[finding.label] = item.id
+
+    def _ground(self, finding: Finding, sources: Sequence[Snippet]) -> Evidence | None:
+        next_id, claim = f"e{len(self.evidence) + 1}", finding.claim.strip()
+        if found := _locate(finding, sources):
+            snippet, quote = found
+            return Evidence(
+                id=next_id,
+                claim=claim or quote,
+                quote=quote,
+                snippet_id=snippet.id,
+                speaker=snippet.speaker,
+                time=snippet.time,
+            )
+        if claim and (based_on := self._known(finding.based_on)):
+            return Evidence(id=next_id, claim=claim, based_on=based_on)
+        return None
+
+    def _open(self, new: NewGap, parents: list[str]) -> None:
+        text = new.text.strip()
+        known = any(gap.text.casefold() == text.casefold() for gap in self._gaps.values())
+        if known or len(self.open_gaps) >= _MOST_OPEN_GAPS:
+            return
+        gap = Gap(
+            id=f"g{len(self._gaps) + 1}",
+            text=text,
+            parent=new.parent if new.parent in parents else next(iter(parents), None),
+            closed_by=self._known(new.closed_by),
+        )
+        self._gaps[gap.id] = gap
+
+
+def _locate(finding: Finding, sources: Sequence[Snippet]) -> tuple[Snippet, str] | None:
+    named = next((snippet for snippet in sources if snippet.id == finding.snippet_id), None)
+    if named and (quote := source_words(finding.quote or finding.claim, named.text)):
+        return named, quote
+    # The right words under the wrong label still have a source, if only one snippet holds them.
+    quote = (finding.quote or "").strip()
+    holders = {snippet.id: snippet for snippet in sources if quote in snippet.text}
+    return (holders.popitem()[1], quote) if len(quote) > 3 and len(holders) == 1 else None

@@ -1,0 +1,120 @@
+"""One node's turn at the state: load the run, record a step, and hand the run on."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from pydantic import TypeAdapter
+
+from memr3.controller.question import Question, read_question
+from memr3.controller.settings import Settings
+from memr3.controller.state import Run, State
+from memr3.controller.tracker import Tracker
+from memr3.errors import MemR3Error, OutOfTimeError
+from memr3.reasoners.extractive import quoted_answer
+from memr3.reasoners.protocol import Reading, Situation
+from memr3.types import Action, Answer, Step, StopReason, Usage
+
+_STEPS = TypeAdapter(list[Step])
+
+
+def start_run(state: State) -> Run:
+    return {
+        "question": read_question(state).model_dump(mode="json"),
+        "gather": bool(state.get("gather")),
+        "started": time.time(),
+        "steps": [],
+        "progress": {
+            "open_gaps": 1,
+            "rounds": 0,
+            "empty_searches": 0,
+            "reflections": 0,
+            "spent": None,
+            "proposal": "retrieve",
+        },
+        "query": None,
+        "draft": None,
+        "reason": "start",
+        "stop_reason": None,
+    }
+
+
+class Turn:
+    def __init__(self, run: Run, settings: Settings, action: Action) -> None:
+        self._began = time.monotonic()
+        self._settings = settings
+        self.progress = run["progress"].copy()
+        self.run: Run = {**run, "progress": self.progress, "draft": None}
+        self.question = Question.model_validate(run["question"])
+        self.earlier: Sequence[Step] = _STEPS.validate_python(run["steps"])
+        self.tracker = Tracker(self.question.text, self.earlier)
+        self.step = Step(action=action, reason=run["reason"])
+        self.deadline: float | None = None
+        if settings.time_budget is not None:
+            self.deadline = self._began + settings.time_budget - (time.time() - run["started"])
+
+    def seconds_left(self) -> float | None:
+        if self.deadline is None:
+            return None
+        if (left := self.deadline - time.monotonic()) <= 0:
+            raise OutOfTimeError("the time budget has ended")
+        return left
+
+    def situation(self) -> Situation:
+        rounds_are_spent = self.progress["rounds"] >= self._settings.max_rounds
+        return Situation(
+            question=self.question.text,
+            now=self.question.now,
+            history=self.question.history,
+            evidence=list(self.tracker.evidence),
+            gaps=self.tracker.open_gaps,
+            queries=[step.query for step in (*self.earlier, self.step) if step.query],
+            seen=self.tracker.snippets,
+            last_round=rounds_are_spent or bool(self.progress["spent"]),
+            deadline=self.deadline,
+            usage=self.step.usage,
+        )
+
+    def take(self, reading: Reading) -> None:
+        self.tracker.apply(reading, self.step)
+        self.progress["proposal"] = reading.action
+        self.run["query"] = (reading.query or "").strip() or None
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Running out of time ends the step. An error leaves with what the run had."""
+        try:
+            yield
+            self.seconds_left()
+        except OutOfTimeError:
+            self.progress["spent"] = "time"
+        except MemR3Error as error:
+            error.partial = self.answer("unresolved")
+            raise
+
+    def finish(self) -> Run:
+        self._close_step()
+        self.progress["open_gaps"] = len(self.tracker.open_gaps)
+        self.run["steps"] = [*self.run["steps"], self.step.model_dump(mode="json")]
+        return self.run
+
+    def answer(self, stop_reason: StopReason, text: str | None = None) -> Answer:
+        """The run up to and with this step. With no `text`, the evidence is quoted."""
+        self._close_step()
+        steps = [*self.earlier, self.step]
+        usage = sum((step.usage for step in self.earlier), Usage()) + self.step.usage
+        return Answer(
+            question=self.question.text,
+            text=text or quoted_answer(self.question.text, self.tracker.evidence),
+            evidence=self.tracker.evidence,
+            gaps=self.tracker.open_gaps,
+            snippets=[*self.tracker.snippets, *self.step.snippets],
+            steps=steps,
+            stop_reason=stop_reason,
+            usage=usage,
+            extractive=not text,
+        )
+
+    def _close_step(self) -> None:
+        self.step.gaps = self.tracker.changed_gaps()
+        self.step.usage.seconds = time.monotonic() - self._began

@@ -1,0 +1,62 @@
+"""Dates given by the calendar: "8 May 2023", "in June", "5月4日"."""
+
+import re
+from datetime import date
+
+from memr3.text.numbers import CHINESE_NUMBER, read_number
+from memr3.text.periods import MONTHS, Mention, Period, day_of, month_of, year_of
+
+_ANY_YEAR = 2000  # a leap year, so that 29 February exists
+_MONTH_NUMBERS = {name[:3].lower(): n for n, name in enumerate(MONTHS, 1)}
+# The northern hemisphere's. A date only boosts, so the southern one loses little.
+_SEASON_STARTS = {"spring": 3, "summer": 6, "fall": 9, "autumn": 9, "winter": 12}
+
+_MONTH = rf"(?P<month>{'|'.join([*MONTHS, 'sept', *_MONTH_NUMBERS])})\b\.?"
+_DAY = r"(?P<day>\d{1,2})(?:st|nd|rd|th)?\b"
+_YEAR = r"(?P<year>(?:19|20)\d\d)\b"
+_PATTERNS = [  # the most exact first: a later one cannot claim the same words
+    re.compile(pattern, re.IGNORECASE | re.ASCII)
+    for pattern in (
+        r"\b(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)(?!\d)",
+        rf"\b{_DAY} ?(?:of )?{_MONTH}(?:,? ?{_YEAR})?",
+        rf"\b{_MONTH} (?:the )?{_DAY}(?:,? ?{_YEAR})?",
+        rf"\b{_MONTH},? (?:of )?{_YEAR}",
+        rf"\b(?P<season>{'|'.join(_SEASON_STARTS)}),? (?:of )?{_YEAR}",
+        rf"\b(?:in|during|of|since|last|this|early|late|mid|between|until|before|after)[ -]{_MONTH}",
+        rf"(?:(?P<year>\d{{4}}) ?年 ?)?(?P<month>{CHINESE_NUMBER}) ?月"
+        rf"(?: ?(?P<day>{CHINESE_NUMBER}) ?[日号號])?",
+        rf"(?<![\w-]){_YEAR}年?",
+    )
+]
+
+
+def calendar_dates(text: str) -> list[Mention]:
+    found: list[Mention] = []
+    for pattern in _PATTERNS:
+        for match in pattern.finditer(text):
+            if any(match.start() < other.stop and other.start < match.end() for other in found):
+                continue
+            parts = match.groupdict()
+            try:
+                period = _period(**parts)
+            except ValueError:  # 31 February
+                continue
+            found.append(Mention(*match.span(), period, any_year=not parts.get("year")))
+    return sorted(found)
+
+
+def _period(
+    year: str | None = None,
+    month: str | None = None,
+    day: str | None = None,
+    season: str | None = None,
+) -> Period:
+    in_year = int(year or _ANY_YEAR)
+    if season:
+        start = _SEASON_STARTS[season.lower()]
+        return Period(month_of(in_year, start).first, month_of(in_year, start + 2).last)
+    if not month:
+        return year_of(in_year)
+    in_month = _MONTH_NUMBERS.get(month[:3].lower()) or read_number(month)
+    first = date(in_year, in_month, read_number(day or "1"))
+    return day_of(first) if day else month_of(in_year, in_month)

@@ -1,0 +1,123 @@
+"""Dates given from the time of speaking: "yesterday", "two weeks ago", "上个月"."""
+
+import re
+from contextlib import suppress
+from datetime import date, datetime, timedelta
+
+from memr3.text.numbers import CHINESE_NUMBER, ENGLISH_NUMBER, read_number
+from memr3.text.periods import WEEKDAYS, Mention, Period, day_of, month_of, week_of, year_of
+
+_NAMED = {
+    phrase: (unit, shift)
+    for unit, shift, phrases in (
+        ("day", -3, "大前天"),
+        ("day", -2, "day before yesterday|前天|一昨日"),
+        ("day", -1, "yesterday|last night|昨天|昨晚|昨日|昨夜"),
+        ("day", 0, "today|tonight|this morning|this afternoon|this evening|今天|今晚|今早|今日"),
+        ("day", 1, "tomorrow|明天|明晚|明早|明日"),
+        ("day", 2, "day after tomorrow|后天|後天|明後日"),
+        ("week", -1, "先週"),
+        ("week", 0, "今週"),
+        ("week", 1, "来週"),
+        ("month", -1, "先月"),
+        ("month", 0, "今月"),
+        ("month", 1, "来月"),
+        ("year", -2, "前年|一昨年"),
+        ("year", -1, "去年|昨年"),
+        ("year", 0, "今年"),
+        ("year", 1, "明年|来年"),
+    )
+    for phrase in phrases.split("|")
+}
+_SHIFTS = {"last": -1, "this past": -1, "this": 0, "next": 1, "this coming": 1}
+_SHIFTS |= {"上上": -2, "上": -1, "这": 0, "這": 0, "本": 0, "下": 1, "下下": 2}
+_UNITS = {"天": "day", "日": "day", "月": "month", "年": "year"}
+_UNITS |= dict.fromkeys(["周", "週", "週間", "星期", "礼拜"], "week")
+_UNITS |= dict.fromkeys(["周末", "週末"], "weekend")
+_VAGUE = {"a couple of": (2, 3), "a couple": (2, 3), "a few": (2, 5), "several": (3, 7)}
+_WEEKDAY_NUMBERS = {name[:3].lower(): n for n, name in enumerate(WEEKDAYS)}
+_WEEKDAY_NUMBERS |= {name: n for n, name in enumerate("一二三四五六日")} | {"天": 6}
+_DAYS_IN = {"day": 1, "week": 7, "weekend": 7, "month": 30, "year": 365}
+
+
+def _any_of(phrases: list[str]) -> str:
+    return "|".join(sorted(phrases, key=len, reverse=True))
+
+
+_UNIT = "weekend|week|month|year"
+_COUNT = f"{_any_of([*_VAGUE])}|{ENGLISH_NUMBER}"
+_WEEKDAY = "|".join([*WEEKDAYS, "mon|tues|tue|wed|thurs|thu|fri|sat"]).lower()
+_ENGLISH = re.compile(
+    rf"\b(?:(?P<named>{_any_of([p for p in _NAMED if p.isascii()])})"
+    rf"|(?:the (?:past|last)|past) (?:(?P<span>{_COUNT}) )?(?P<span_unit>day|{_UNIT})s?\b(?! of)"
+    rf"|(?<!the )(?P<shift>{_any_of([s for s in _SHIFTS if s.isascii()])})"
+    rf" (?:(?P<unit>{_UNIT})|(?P<weekday>{_WEEKDAY}))\b(?! of)"
+    rf"|(?<![.,-])(?P<count>{_COUNT}) (?P<count_unit>day|{_UNIT})s? (?P<way>ago|from now))\b",
+    re.ASCII,
+)
+_CJK = re.compile(
+    rf"(?<![以之目当提])(?P<named>{_any_of([p for p in _NAMED if not p.isascii()])})"
+    r"|(?<![晚早马一])(?P<shift>上上|下下|[上下这這本])[个個]?"
+    r"(?:(?:周|週|星期|礼拜)(?P<weekday>[一二三四五六日天])(?![起直共气定])"
+    r"|(?P<unit>周末|週末|周|週|星期|礼拜|月))"
+    rf"|(?<![\d月])(?P<count>{CHINESE_NUMBER})[个個ヶか]?"
+    r"(?P<count_unit>天|日|週間|周|週|星期|月|年)[以之]?(?P<way>[前后後])"
+)
+# Most messages have none of these, and looking for them is much quicker than the full pattern.
+_CUE = re.compile(r"day|night|morrow|last |past |this |next | ago|from now")
+
+
+def relative_dates(text: str, said: datetime | None) -> list[Mention]:
+    """Resolve each phrase on the speaker's own clock. Weeks run from Monday to Sunday."""
+    if said is None:
+        return []
+    lower = text.encode(errors="surrogatepass").lower().decode(errors="surrogatepass")  # same length
+    matches = [*_ENGLISH.finditer(lower)] if _CUE.search(lower) else []
+    if not text.isascii():
+        matches += _CJK.finditer(text)
+    found = []
+    for match in matches:
+        with suppress(ValueError, OverflowError):  # beyond the calendar
+            found.append(Mention(*match.span(), _resolve(match.groupdict(), said.date())))
+    return sorted(found)
+
+
+def _resolve(parts: dict[str, str], today: date) -> Period:
+    if parts["named"]:
+        return _shifted(today, *_NAMED[parts["named"]])
+    if parts.get("span_unit"):
+        if parts["span_unit"] == "weekend":
+            return _shifted(today, "weekend", -1)
+        days = _bounds(parts["span"] or "1")[1] * _DAYS_IN[parts["span_unit"]]
+        return Period(today - timedelta(days), today)
+    if parts["weekday"]:
+        return day_of(_weekday(today, parts["weekday"], _SHIFTS[parts["shift"]]))
+    if parts["unit"]:
+        return _shifted(today, parts["unit"], _SHIFTS[parts["shift"]])
+    sign = -1 if parts["way"] in ("ago", "前") else 1
+    ends = sorted(_shifted(today, parts["count_unit"], sign * n) for n in _bounds(parts["count"]))
+    return Period(ends[0].first, ends[1].last)
+
+
+def _bounds(count: str) -> tuple[int, int]:
+    return _VAGUE.get(count) or (read_number(count), read_number(count))
+
+
+def _shifted(today: date, unit: str, shift: int) -> Period:
+    unit = _UNITS.get(unit, unit)
+    if unit == "day":
+        return day_of(today + timedelta(shift))
+    if unit == "month":
+        return month_of(today.year, today.month + shift)
+    if unit == "year":
+        return year_of(today.year + shift)
+    week = week_of(today + timedelta(weeks=shift))
+    return week if unit == "week" else Period(week.last - timedelta(1), week.last)
+
+
+def _weekday(today: date, name: str, shift: int) -> date:
+    """English "last Friday" is the latest one before today. Chinese 上周五 is in last week."""
+    ahead = _WEEKDAY_NUMBERS[name[:3]] - today.weekday()
+    if not name.isascii() or shift == 0:
+        return today + timedelta(ahead + 7 * shift)
+    return today + timedelta(shift * ((shift * ahead) % 7 or 7))
