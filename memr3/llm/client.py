@@ -1,0 +1,199 @@
+"""Calls to a chat model that end in a usable reply or in one clear error.
+
+The methods are coroutines that wait only through `memr3.calls`: await them, or pass them to
+`run_blocking`. One client may serve many threads and event loops.
+"""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
+from langchain_core.runnables import Runnable
+
+from memr3.errors import InputError, ModelError
+from memr3.llm.cache import ReplyCache
+from memr3.llm.endpoint import given_endpoint, named_endpoint
+from memr3.llm.replies import CUT_OFF, BadReplyError, Json, read_json, read_text
+from memr3.llm.sender import Sender
+from memr3.llm.tokens import count_tokens
+from memr3.types import Usage
+
+T = TypeVar("T")
+Prompt = Sequence[BaseMessage | tuple[str, str]]  # a pair is (role, text)
+
+DEFAULT_TIMEOUT = 120.0
+_FOREVER = 7 * 24 * 3600.0  # locks and sockets reject an infinite timeout
+
+# Each provider has its own name and values for why a reply ended.
+_ENDING_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
+_CUT_OFF = {"length", "max_tokens", "model_length", "incomplete"}
+_REFUSED = {"refusal", "content_filter", "safety", "guardrail_intervened"}
+
+_adding = threading.Lock()  # callers may share one `Usage` between threads
+
+
+class ChatClient:
+    """`model` is a LangChain chat model, or a name on an OpenAI-compatible server.
+
+    `timeout` limits each request. `cache_dir` keeps every accepted reply with its usage.
+    """
+
+    def __init__(
+        self,
+        model: str | BaseChatModel,
+        *,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        timeout: float | None = None,
+        cache_dir: Path | None = None,
+    ) -> None:
+        timeout = _checked_timeout(timeout)
+        if isinstance(model, str):
+            self._endpoint = named_endpoint(model, base_url, api_key, timeout)
+        elif not isinstance(model, Runnable):
+            raise InputError(
+                f"model is of type {type(model).__name__}. Give a name or a LangChain chat model."
+            )
+        elif base_url or api_key:
+            raise InputError(
+                "base_url and api_key go with a model's name. Set them on the chat model itself."
+            )
+        else:
+            self._endpoint = given_endpoint(model)
+        self._sender = Sender(self._endpoint, timeout)
+        self._cache = None if cache_dir is None else ReplyCache(Path(cache_dir))
+
+    async def structured(
+        self,
+        prompt: Prompt,
+        schema: Mapping[str, Any],
+        parse: Callable[[Json], T],
+        *,
+        usage: Usage,
+        deadline: float | None = None,
+    ) -> T:
+        """Ask for a JSON object, and return what `parse` makes of it.
+
+        `schema` must suit OpenAI's strict mode; its `title` names it. Many servers neither enforce
+        it nor show it to the model, so the prompt must say "JSON" and show the reply's shape, and
+        `parse` must check it. `parse` refuses by raising `ValueError`, `TypeError` or `KeyError`.
+        """
+        return await self._ask(prompt, schema, lambda text: read_json(text, parse), usage, deadline)
+
+    async def text(
+        self,
+        prompt: Prompt,
+        tidy: Callable[[str], str] = str,
+        *,
+        usage: Usage,
+        deadline: float | None = None,
+    ) -> str:
+        """Ask for plain text. `tidy` may rewrite it, or refuse it by raising `BadReplyError`."""
+        return await self._ask(prompt, None, lambda text: tidy(read_text(text)), usage, deadline)
+
+    async def _ask(
+        self,
+        prompt: Prompt,
+        schema: Mapping[str, Any] | None,
+        read: Callable[[str], T],
+        usage: Usage,
+        deadline: float | None,
+    ) -> T:
+        messages = convert_to_messages(prompt)
+        if self._cache is None:
+            return (await self._ask_model(messages, schema, read, [usage], deadline))[0]
+        # The key is what was asked, not the form in which the server took it.
+        said = [(message.type, message.content) for message in messages]
+        path = self._cache.path([self._endpoint.identity, said, schema])
+        if kept := self._cache.read(path):
+            with suppress(BadReplyError):
+                result = read(kept[0])
+                _add(kept[1], [usage])
+                return result
+        cost = Usage()
+        result, reply = await self._ask_model(messages, schema, read, [usage, cost], deadline)
+        self._cache.write(path, reply, cost)
+        return result
+
+    async def _ask_model(
+        self,
+        messages: list[BaseMessage],
+        schema: Mapping[str, Any] | None,
+        read: Callable[[str], T],
+        totals: Sequence[Usage],
+        deadline: float | None,
+    ) -> tuple[T, str]:
+        """The result and the reply it came from. After a bad reply, ask once more."""
+        problem = ""
+        for _ in range(2):
+            asked = _with_correction(messages, problem, schema) if problem else messages
+            cost = Usage()
+            try:
+                reply = await self._sender.send(asked, schema, cost, deadline)
+                cost.input_tokens, cost.output_tokens = _tokens(asked, reply)
+                text = _finished_text(reply)
+                return read(text), text
+            except BadReplyError as error:
+                problem = " ".join(str(error).split())[:300]
+            finally:
+                _add(cost, totals)
+        raise ModelError(
+            f"{self._endpoint.name} gave no usable reply in two tries: "
+            f"{self._endpoint.redact(problem)}. Use a stronger model"
+            + (", or raise its limit on reply or context length." if problem == CUT_OFF else ".")
+        )
+
+
+def _checked_timeout(timeout: float | None) -> float:
+    if timeout is None:
+        return DEFAULT_TIMEOUT
+    if not isinstance(timeout, int | float) or not timeout > 0:
+        raise InputError(f"timeout is {timeout!r}. Give a number of seconds above 0.")
+    return min(timeout, _FOREVER)
+
+
+def _finished_text(reply: BaseMessage) -> str:
+    endings = {str(reply.response_metadata.get(key)).lower() for key in _ENDING_KEYS}
+    if endings & _REFUSED or reply.additional_kwargs.get("refusal"):
+        raise BadReplyError("it was a refusal")
+    if endings & _CUT_OFF:
+        raise BadReplyError(CUT_OFF)
+    return str(reply.text)
+
+
+def _with_correction(
+    messages: list[BaseMessage], problem: str, schema: Mapping[str, Any] | None
+) -> list[BaseMessage]:
+    """The bad reply is left out: it would fill a small context, and models copy what they see."""
+    wanted = "with one complete JSON object in the form shown" if schema else "in plain words"
+    note = f"Your last reply was not usable: {problem}. Reply again, briefly, {wanted}."
+    last = messages[-1]
+    if isinstance(last, HumanMessage) and isinstance(last.content, str):
+        return [*messages[:-1], HumanMessage(f"{last.content}\n\n{note}")]  # roles must alternate
+    return [*messages, HumanMessage(note)]
+
+
+def _tokens(messages: Sequence[BaseMessage], reply: BaseMessage) -> tuple[int, int]:
+    """Input and output tokens as the server reports them, or else by our own count."""
+    reported = getattr(reply, "usage_metadata", None) or {}
+    if reported.get("input_tokens"):
+        return reported["input_tokens"], reported["output_tokens"]
+    return sum(_count(message.text) for message in messages), count_tokens(reply.text)
+
+
+@lru_cache(maxsize=16)  # the fixed part of a prompt comes with every call
+def _count(text: str) -> int:
+    return count_tokens(text)
+
+
+def _add(cost: Usage, totals: Sequence[Usage]) -> None:
+    with _adding:
+        for total in totals:
+            total.calls += cost.calls
+            total.input_tokens += cost.input_tokens
+            total.output_tokens += cost.output_tokens

@@ -1,0 +1,115 @@
+"""What a failed request means: its cause, its fix, and whether another try can help.
+
+Every provider has its own exception classes, so they are read by status, name and wording.
+"""
+
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from memr3.times import instant
+
+_QUOTA = re.compile(r"exceeded your current quota|credit balance|out of credits|hard.limit", re.I)
+_OVERFLOW = re.compile(
+    r"context.?(length|window|size|overflow)|prompt is too long|input tokens exceed", re.I
+)
+
+
+@dataclass(frozen=True)
+class Failure:
+    kind: str
+    status: int | None
+    detail: str  # the server's or the library's own words; they may hold the key
+    retry_after: float | None = None
+
+    @property
+    def tries(self) -> int:
+        return _KINDS[self.kind][0]
+
+    def explain(self, model: str, timeout: float) -> str:
+        return _KINDS[self.kind][1].format(model=model, timeout=timeout)
+
+
+# For each kind: how often a request is sent in all, and what the user is told after that.
+_KINDS = {
+    "key": (
+        1,
+        "the API key was refused for {model}. Set OPENAI_API_KEY or api_key to a valid one",
+    ),
+    "forbidden": (1, "access to {model} was denied. Check that the key may use this model"),
+    "name": (
+        1,
+        "{model} was not found. Check the model's name, and the base URL, which most often "
+        "ends in /v1",
+    ),
+    "quota": (1, "the quota for {model} is used up. Add credit, or use another key or model"),
+    "overflow": (
+        1,
+        "the prompt is longer than the context of {model}. Lower k or token_budget, or give the "
+        "model a larger context",
+    ),
+    "request": (1, "{model} rejected the request. Check that it is a chat model, and its settings"),
+    "rate": (6, "{model} is over its rate limit. Wait, or ask fewer questions at once"),
+    "server": (4, "the server of {model} failed. Try again later, or read its log"),
+    "timeout": (3, "{model} gave no reply in {timeout:g} s. Raise timeout, or use a faster model"),
+    "connection": (3, "cannot reach {model}. Start its server, or check the base URL"),
+    "other": (1, "{model} failed. Check the model, and that any base URL is an OpenAI-style API"),
+}
+
+
+def diagnose(error: Exception) -> Failure:
+    response = getattr(error, "response", None)
+    body = getattr(error, "body", None) or next(iter(error.args), None)
+    body = body if isinstance(body, Mapping) else {}
+    # Some gateways send an error with status 200, and put the real status in its body.
+    statuses = (
+        getattr(error, "status_code", None),
+        body.get("code"),
+        getattr(response, "status_code", None),
+        getattr(error, "code", None),
+    )
+    status = next((s for s in statuses if isinstance(s, int) and 400 <= s < 600), None)
+    detail = str(body.get("message") or error)
+    if param := body.get("param"):
+        detail += f" (parameter: {param})"
+    kind = _kind(error, status)
+    if kind == "other":
+        detail = f"{type(error).__name__}: {detail}"
+    return Failure(kind, status, detail, _retry_after(getattr(response, "headers", None)))
+
+
+def _kind(error: Exception, status: int | None) -> str:
+    words = str(error)
+    classes = " ".join(cls.__name__ for cls in type(error).__mro__)
+    # Gemini words a per-minute limit like a spent quota, and adds when to come back.
+    spent = "insufficient_quota" in words or (_QUOTA.search(words) and "retry in" not in words)
+    if status == 402 or spent:
+        return "quota"
+    if status == 401 or "Authentication" in classes:
+        return "key"
+    if status == 429 or "RateLimit" in classes or "ThrottlingException" in words:
+        return "rate"
+    if status == 413 or "ContextOverflow" in classes or _OVERFLOW.search(words):
+        return "overflow"
+    if status is not None:
+        usual = "server" if status >= 500 else "request"
+        return {403: "forbidden", 404: "name", 408: "server", 501: "request"}.get(status, usual)
+    if "Timeout" in classes:
+        return "timeout"
+    if "Connect" in classes:
+        return "connection"
+    return "server" if getattr(error, "is_retryable", False) else "other"
+
+
+def _retry_after(headers: Any) -> float | None:
+    """The wait that the server asks for: in milliseconds, in seconds, or until a date."""
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        with suppress(LookupError, TypeError, ValueError):
+            return max(0.0, float(headers[name]) * unit)
+    with suppress(LookupError, TypeError, ValueError):
+        return max(0.0, instant(parsedate_to_datetime(headers["retry-after"])) - time.time())
+    return None

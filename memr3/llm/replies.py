@@ -1,0 +1,107 @@
+"""Finding the answer or the JSON in what a model wrote."""
+
+import json
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+Json = dict[str, Any]
+
+CUT_OFF = "it was cut off before its end"
+
+_THOUGHT = r"(?:think|thinking|reasoning)>"
+_THOUGHT_START = re.compile(f"<{_THOUGHT}", re.IGNORECASE)
+_THOUGHT_END = re.compile(f"</{_THOUGHT}", re.IGNORECASE)
+_LANDMARK = re.compile(rf"""</?{_THOUGHT}|\{{(?=\s*(?:["'“]|//|\w+\s*:))""", re.IGNORECASE)
+_STRING_OR_BRACE = re.compile(r'"(?:[^"\\]|\\.)*+"?|[{}]', re.DOTALL)
+_SCHEMA_KEYS = {"properties", "json_schema"}
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_DECODER = json.JSONDecoder(strict=False)  # models put real line breaks inside strings
+
+
+class BadReplyError(ValueError):
+    """A reply cannot be used. The model is told the message, which reads on from "because"."""
+
+
+def read_text(reply: str) -> str:
+    """The reply without the thinking that came before it."""
+    # Some chat templates write the opening tag themselves, so only the closing one is sure to come.
+    text = _THOUGHT_END.split(reply)[-1].strip()
+    if _THOUGHT_START.match(text):
+        raise BadReplyError(CUT_OFF)
+    if not text:
+        raise BadReplyError("it was empty")
+    return encodable(text)
+
+
+def read_json(reply: str, parse: Callable[[Json], T]) -> T:
+    """What `parse` makes of the last JSON object in the reply that it accepts."""
+    problems = []
+    for found in reversed(_objects(reply)):
+        if found.get("type") in ("object", "json_schema") and _SCHEMA_KEYS & found.keys():
+            problems.append("it repeated the schema instead of filling it in")
+            continue
+        try:
+            return parse(found)
+        except KeyError as error:
+            problems.append(f"it had no {error}")
+        except (ValueError, TypeError) as error:
+            problems.append(str(error))
+    if not problems:
+        read_text(reply)
+    raise BadReplyError(problems[0] if problems else "it held no JSON object")
+
+
+def encodable(text: str) -> str:
+    """Replace halves of surrogate pairs, which neither UTF-8 nor pydantic's JSON can hold."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def _objects(reply: str) -> list[Json]:
+    """The outermost objects that stand outside any thinking. One left unfinished spoils all."""
+    found: list[Json] = []
+    position = 0
+    while landmark := _LANDMARK.search(reply, position):
+        if landmark[0] == "{" and (read := _object_at(reply, landmark.start())):
+            value, position = read
+            if isinstance(value, dict):
+                found.append(value)
+        elif thought_end := _THOUGHT_END.search(reply, landmark.start()):
+            if not _THOUGHT_START.match(landmark[0]):  # all so far was thinking
+                found.clear()
+            position = thought_end.end()
+        else:
+            raise BadReplyError(CUT_OFF)
+    return found
+
+
+def _object_at(reply: str, start: int) -> tuple[Any, int] | None:
+    """The object and where it ends. Slips are repaired, but a missing end is never made up."""
+    with suppress(ValueError, RecursionError):
+        value, end = _DECODER.raw_decode(reply, start)
+        return _cleaned(value), end
+    depth = 0
+    for piece in _STRING_OR_BRACE.finditer(reply, start):
+        depth += (piece[0] == "{") - (piece[0] == "}")
+        if depth == 0:
+            return _repaired(reply[start : piece.end()]), piece.end()
+    return None
+
+
+def _repaired(text: str) -> Any:
+    import json_repair
+
+    try:
+        return _cleaned(json_repair.loads(text, skip_json_loads=True))
+    except Exception:  # it is a heuristic, and any text at all can reach it
+        return None
+
+
+def _cleaned(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _cleaned(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_cleaned(item) for item in value]
+    return encodable(value) if isinstance(value, str) else value

@@ -1,0 +1,6 @@
+"""Help for testing code that uses memr3, with no key and no server."""
+
+from memr3.testing.replies import answer, reflect, retrieve
+from memr3.testing.scripted import ScriptedModel
+
+__all__ = ["ScriptedModel", "answer", "reflect", "retrieve"]
