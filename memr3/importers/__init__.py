@@ -14,6 +14,10 @@ from memr3.messages import Message
 __all__ = ["ImportLog", "ImportOptions", "read_messages"]
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+# Exports ship these beside their chats. Leaving them out is no news.
+_COMPANIONS = {"user.json", "users.json", "chat.html", "message_feedback.json", "projects.json"}
+_COMPANIONS |= {"shared_conversations.json", "model_comparisons.json", "integration_logs.json"}
+_COMPANIONS |= {"channels.json", "groups.json", "dms.json", "mpims.json", "org_users.json"}
 
 
 def read_messages(path: Path, options: ImportOptions, log: ImportLog) -> Iterator[Message]:
@@ -31,8 +35,9 @@ def read_messages(path: Path, options: ImportOptions, log: ImportLog) -> Iterato
             yield _storable(message)
     if not found and not log.records:
         raise _no_messages(path, files, log)
-    if files.left_out:
-        log.warn(f"Left out {_listed(files)}.")
+    log.records[:] = [json.loads(_SURROGATE.sub("\ufffd", _as_json(r))) for r in log.records]
+    if names := [s.path.name for s, _ in files.left_out if s.path.name not in _COMPANIONS]:
+        log.warn(f"Left out {_listed(names)}.")
 
 
 def _names_many_users(messages: Iterator[Message]) -> bool:
@@ -58,11 +63,10 @@ def _as_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _listed(files: Files) -> str:
-    count = len(files.left_out)
-    names = ", ".join(source.path.name for source, _ in files.left_out[:5])
+def _listed(names: list[str]) -> str:
+    count = len(names)
     more = f" and {count - 5:,} more" if count > 5 else ""
-    return f"{count:,} file{'s' * (count > 1)} of no known chat format: {names}{more}"
+    return f"{count:,} file{'s' * (count > 1)} with no chat: {', '.join(names[:5])}{more}"
 
 
 def _no_messages(path: Path, files: Files, log: ImportLog) -> InputError:
@@ -70,6 +74,6 @@ def _no_messages(path: Path, files: Files, log: ImportLog) -> InputError:
         return InputError(str(files.left_out[0][1]))
     found = [f"{count:,} skipped as {reason}" for reason, count in log.skipped.most_common()]
     if files.left_out:
-        found.append(_listed(files))
+        found.append(_listed([source.path.name for source, _ in files.left_out]))
     detail = f" ({'; '.join(found)})" if found else ""
     return InputError(f"{path} has no messages{detail}. Check that it is the right export.")

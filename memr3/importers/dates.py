@@ -57,28 +57,36 @@ class Clock:
     """
 
     def __init__(
-        self, name: str, options: ImportOptions, log: ImportLog, scan: Callable[[], Iterable[str]]
+        self,
+        name: str,
+        options: ImportOptions,
+        log: ImportLog,
+        scan: Callable[[], Iterable[str]],
+        *,
+        in_order: bool = False,  # whether the format lists its messages oldest first
     ) -> None:
-        self._name, self._log, self.scan = name, log, scan
+        self._name, self._log, self._scan, self._in_order = name, log, scan, in_order
         self._asked = self._day_first = options.day_first
         self._year_first = False
         self._warned = False
-        self.in_order = False  # whether the format lists its messages oldest first
 
-    def read(self, value: object) -> datetime | None:
-        """None when there is no time. One that cannot be read is None too, with a warning."""
-        if value is None or value == "":
+    def read(self, value: object, *, exact: bool = False) -> datetime | None:
+        """A time cut to whole seconds, unless `exact`. None when there is none."""
+        if value is None or value == "" or value == 0:
             return None
         moment = self._parse(value.strip()) if isinstance(value, str) else from_epoch(value)
-        if moment is not None and 1 < moment.year < 9999:
-            return moment.replace(microsecond=0) if moment.microsecond else moment
-        if not self._warned and value != 0 and str(value).strip().lower() not in _NO_TIME:
+        if moment is None or not 1 < moment.year < 9999:
+            self.unreadable(str(value) if isinstance(value, str | int | float) else "{…}")
+            return None
+        return moment.replace(microsecond=0) if moment.microsecond and not exact else moment
+
+    def unreadable(self, value: str) -> None:
+        if not self._warned and value.strip().lower() not in _NO_TIME:
             self._warned = True
             self._log.warn(
-                f"{self._name} has times that are not dates, such as {str(value)[:40]!r}. "
+                f"{self._name} has times that are not dates, such as {value[:40]!r}. "
                 "Those messages have no time. Write times like 2024-03-02 10:00 to keep them."
             )
-        return None
 
     def _parse(self, text: str) -> datetime | None:
         if len(text) > 80:
@@ -140,7 +148,7 @@ class Clock:
     def _decide(self) -> bool:
         dates: list[_Date] = []
         example, last = "", None
-        for text in self.scan():
+        for text in self._scan():
             match = _LEADING_DATE.match(text.strip(" '"))
             if match and len(match[1]) <= 2 and (fields := match.groups()) != last:
                 last = fields
@@ -148,7 +156,7 @@ class Clock:
                 if not example and date.first != date.second and max(date[1:]) <= 12:
                     example = text.strip()
         days, months = sum(d.first > 12 for d in dates), sum(d.second > 12 for d in dates)
-        if days and not months and self.in_order and _rise_only_with_year_first(dates):
+        if days and not months and self._in_order and _rise_only_with_year_first(dates):
             self._year_first = True
         if not example or bool(days) != bool(months):
             return days >= months
@@ -157,7 +165,7 @@ class Clock:
             day_first = days > months
         elif len(rising) == 1:
             day_first = rising[0]
-            if self.in_order:
+            if self._in_order:
                 return day_first
         else:
             day_first = _likelier_day_first(dates, example)

@@ -78,10 +78,10 @@ class TextFile:
             ) from None
 
     def head(self) -> str:
-        """The first 64,000 characters or so, after any white space."""
+        """The first 64,000 characters or so. Empty when the file is all white space."""
         for chunk in self.chunks():
             if chunk and not chunk.isspace():
-                return chunk.lstrip("\n")[: 1 << 16]
+                return chunk[: 1 << 16] if chunk[: 1 << 16].strip() else chunk.lstrip()[: 1 << 16]
         return ""
 
     def lines(self, *, progress: bool = False) -> Iterator[str]:

@@ -1,13 +1,23 @@
 """Tells each file's format from its content, and walks folders and archives."""
 
+import re
 from collections.abc import Iterator
+from itertools import groupby
+from pathlib import PurePosixPath
 
 from memr3.errors import InputError
-from memr3.importers import jsonfile, limits
+from memr3.importers import columns, documents, jsonfile, limits, slack, tables, whatsapp
 from memr3.importers.decoding import TextFile
+from memr3.importers.identity import Identities
 from memr3.importers.options import ImportLog, ImportOptions, NoChatError
+from memr3.importers.reading import UNKNOWN, Record
 from memr3.importers.sources import Source, is_archive, unpacked
 from memr3.messages import Message
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
+# What people sent in a chat is not the chat, whatever it holds.
+_ATTACHMENT = re.compile(r"file[-_][A-Za-z0-9]{22}|[A-Z]{3}-\d{8}-WA\d{4}")
+_IOS_ATTACHMENT = re.compile(r"\d{8}-")
 
 
 class Files:
@@ -21,9 +31,15 @@ class Files:
     def read(self, sources: list[Source], depth: int = 0) -> Iterator[Message]:
         log = self._log
         log.bytes_total += sum(source.size for source in sources)
-        for source in sources:
+        by_path = {source.path: source for source in sources}
+        days = [source for source in sources if len(sources) > 1 or depth if self._is_day(source)]
+        yield from self._slack(days, by_path)
+        done = {source.path for source in days}
+        for source in (source for source in sources if source.path not in done):
             unread, warnings = log.bytes_total - log.bytes_read, len(log.warnings)
             try:
+                if len(sources) > 1 and _is_attachment(source.path, by_path):
+                    raise NoChatError(f"{source.name} is an attachment. Import it by itself.")
                 if is_archive(source.head(4)):
                     yield from self._archive(source, depth)
                 else:
@@ -51,10 +67,110 @@ class Files:
         return file
 
     def _file(self, source: Source) -> Iterator[Message]:
-        file = self._text(source)
-        head = file.head()
+        file, options, log = self._text(source), self._options, self._log
+        head, suffix = file.head(), source.path.suffix.lower()
+        is_document = suffix in documents.SUFFIXES
         if not head:
             raise NoChatError(f"{file.name} is empty, so it has no messages. Export it again.")
         if jsonfile.matches(head):
-            return jsonfile.read(file, self._options, self._log)
-        raise NoChatError(f"{file.name} is of no known format.")
+            return self._json(file, is_document)
+        if whatsapp.matches(head):
+            log.found("whatsapp")
+            return whatsapp.read(file, options, log)
+        layout = columns.find(head, options.columns or {})
+        is_table = suffix in _TABLE_SUFFIXES
+        if layout and (is_table or options.columns or _is_surely_a_table(layout, suffix)):
+            log.found("csv")
+            return tables.read(file, layout, options, log)
+        if is_document:
+            return self._document(file)
+        if suffix in (".json", ".jsonl", ".ndjson"):
+            return self._json(file, is_document)  # to say what is wrong with it
+        raise NoChatError(_unknown(file.name, head, is_table, options))
+
+    def _json(self, file: TextFile, is_document: bool) -> Iterator[Message]:
+        try:
+            yield from jsonfile.read(file, jsonfile.reading_of(file, self._options, self._log))
+        except NoChatError:
+            if not is_document:
+                raise
+            yield from self._document(file)
+
+    def _document(self, file: TextFile) -> Iterator[Message]:
+        self._log.found("document")
+        return documents.read(file, self._log)
+
+    def _is_day(self, source: Source) -> bool:
+        if not slack.DAY_FILE.fullmatch(source.path.name):
+            return False
+        try:
+            record = next(jsonfile.objects(TextFile(source, self._options, ImportLog())), None)
+        except NoChatError:
+            return False
+        return record is None or slack.matches(record)
+
+    def _slack(self, days: list[Source], by_path: dict[PurePosixPath, Source]) -> Iterator[Message]:
+        workspaces: dict[PurePosixPath, tuple[slack.Workspace, Identities]] = {}
+        for folder, group in groupby(days, lambda day: day.path.parent):
+            if folder.parent not in workspaces:
+                workspaces[folder.parent] = self._workspace(folder.parent, by_path), Identities()
+            channel = list(group)
+            reading = jsonfile.reading_of(self._text(channel[0]), self._options, self._log)
+            workspace, reading.ids = workspaces[folder.parent]
+            self._log.found("slack")
+            yield from slack.channel(self._slack_records(channel), folder.name, workspace, reading)
+
+    def _workspace(
+        self, root: PurePosixPath, by_path: dict[PurePosixPath, Source]
+    ) -> slack.Workspace:
+        workspace = slack.Workspace()
+        for name in ("org_users.json", "users.json", *slack.CHANNEL_LISTS):
+            if source := by_path.get(root / name):
+                add = workspace.add_users if "users" in name else workspace.add_channels
+                add(jsonfile.objects(self._text(source)))
+        return workspace
+
+    def _slack_records(self, days: list[Source]) -> Iterator[Record]:
+        for day in days:
+            for record in jsonfile.objects(self._text(day)):
+                if slack.matches(record):
+                    yield record
+                else:
+                    self._log.skipped[UNKNOWN] += 1
+            self._log.bytes_read += day.size
+
+
+def _is_attachment(path: PurePosixPath, siblings: dict[PurePosixPath, Source]) -> bool:
+    return bool(
+        _ATTACHMENT.match(path.name)
+        or "__uploads" in path.parts
+        or (_IOS_ATTACHMENT.match(path.name) and path.with_name("_chat.txt") in siblings)
+    )
+
+
+def _is_surely_a_table(layout: columns.Layout, suffix: str) -> bool:
+    """With no telling suffix, a line of prose or a Markdown table must not pass for a header."""
+    if suffix in documents.SUFFIXES and (layout.delimiter == "|" or layout.lines_above > 5):
+        return False
+    return len(layout.places) > 1
+
+
+def _unknown(name: str, head: str, is_table: bool, options: ImportOptions) -> str:
+    if is_table or options.columns:
+        found = ", ".join(repr(cell[:40]) for cell in columns.widest_row(head)[:30])
+        if options.columns:
+            asked = ", ".join(map(repr, options.columns.values()))
+            return (
+                f"{name} has no header row with {asked} and a text column. Its columns are "
+                f"{found}. Name them with --column, such as --column text=NAME."
+            )
+        return (
+            f"{name} has no text column. Its columns are {found}. "
+            "Name the one that holds the messages with --column text=NAME."
+        )
+    if head.lstrip()[:15].lower().startswith(("<!doctype html", "<html")):
+        return f"{name} is a web page. Export the chat as JSON and import that."
+    return (
+        f"{name} is of no known chat format. Give a chat export in JSON, CSV or WhatsApp's text, "
+        "or name it .txt or .md to import it as a document."
+    )

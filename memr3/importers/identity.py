@@ -47,7 +47,7 @@ class _Thread:
 
 
 class Identities:
-    """Names what one file holds. Repeats within the file are numbered, so that all of them count."""
+    """Names what one file holds. Repeats within the file are numbered, so that all count."""
 
     def __init__(self) -> None:
         self._seen: Counter[str] = Counter()

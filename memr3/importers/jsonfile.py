@@ -5,52 +5,86 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, groupby
 from typing import Any
 
-from memr3.importers import limits, locomo, longmemeval, openai
+from memr3.importers import (
+    chatgpt,
+    claude,
+    langchain,
+    limits,
+    locomo,
+    longmemeval,
+    native,
+    openai,
+    plain,
+    sharegpt,
+    slack,
+    telegram,
+)
 from memr3.importers.dates import Clock
 from memr3.importers.decoding import TextFile
-from memr3.importers.jsonstream import WRAPPERS, records, too_deep
+from memr3.importers.jsonstream import HOLDERS, records, too_deep
 from memr3.importers.options import ImportLog, ImportOptions, NoChatError
 from memr3.importers.reading import UNKNOWN, Reading, Record, first, is_list, label, titled
 from memr3.importers.turns import SESSION_KEYS, TIME_KEYS
 from memr3.messages import Message
 
-_START = re.compile(r'[\s\[]*(\{\s*("|\}|$)|\]\s*$|$)')
+_START = re.compile(r'[\s\[]*(\{\s*("|\}|$)|\]\s*($|,)|$)')
 _DATE_FIELD = re.compile(rf'"(?:{"|".join(TIME_KEYS)})"\s*:\s*"([^"]{{6,80}})"')
-_TURN_LISTS = ("messages", "conversation", "history", "chat_history", "contents", "turns")
-_TURN_LISTS += ("dialogue", "dialog", "chat", *WRAPPERS)  # type: ignore[assignment]
 
-# Formats whose record is a whole conversation, then those whose record is one message.
-_CONVERSATIONS = {"locomo": locomo, "longmemeval": longmemeval}
-_MESSAGES = {"openai": openai}
+# A record of these formats stands alone.
+_WHOLE = {
+    "memr3": native,
+    "chatgpt": chatgpt,
+    "claude": claude,
+    "locomo": locomo,
+    "longmemeval": longmemeval,
+}
+# A record of these is one message, and a run of them is a conversation.
+_MESSENGERS = {"telegram": telegram, "slack": slack}
+_TURNS = {"langchain": langchain, "openai": openai, "sharegpt": sharegpt, "messages": plain}
+_TESTS = [(name, module.matches) for name, module in (_WHOLE | _TURNS | _MESSENGERS).items()]
+_TESTS.sort(key=lambda test: test[0] == "messages")  # the loosest goes last
 
 
 def matches(head: str) -> bool:
     return _START.match(head) is not None
 
 
-def read(file: TextFile, options: ImportOptions, log: ImportLog) -> Iterator[Message]:
+def reading_of(file: TextFile, options: ImportOptions, log: ImportLog) -> Reading:
     def scan() -> Iterator[str]:
-        return (date for chunk in file.chunks() for date in _DATE_FIELD.findall(chunk))
+        for chunk in file.chunks():
+            yield from (date.replace("\\/", "/") for date in _DATE_FIELD.findall(chunk))
 
-    walk = _Walk(Reading(file.name, log, Clock(file.name, options, log, scan)))
+    return Reading(file.name, log, Clock(file.name, options, log, scan))
+
+
+def read(file: TextFile, reading: Reading) -> Iterator[Message]:
+    walk = _Walk(reading)
     yield from walk.items(records(file, progress=True), {}, 0)
     if walk.strangers and not walk.recognised:
         raise NoChatError(
             f"{file.name} is JSON of no known chat format: it has {walk.stranger}. "
             'Convert it to a list of {"speaker", "text", "time"} objects.'
         )
-    walk.reading.skip(UNKNOWN, walk.strangers)
+    reading.skip(UNKNOWN, walk.strangers)
 
 
-def _kind(item: Any) -> str:
+def objects(file: TextFile) -> Iterator[Record]:
+    """The objects of a file that is a flat list."""
+    for value in records(file):
+        yield from (v for v in (value if is_list(value) else [value]) if isinstance(v, dict))
+
+
+def _format(item: Any) -> str:
     if isinstance(item, dict):
-        for name, module in _FORMATS:
-            if module.matches(item):
+        for name, test in _TESTS:
+            if test(item):
                 return name
     return ""
 
 
-_FORMATS = [*_CONVERSATIONS.items(), *_MESSAGES.items()]
+def _family(pair: tuple[str, Any]) -> str:
+    """One list may mix the shapes of chatbot turns."""
+    return "turns" if pair[0] in _TURNS else pair[0]
 
 
 class _Walk:
@@ -61,56 +95,60 @@ class _Walk:
         self.stranger = ""  # a description of the first
 
     def items(self, items: Iterable[Any], parent: Record, depth: int) -> Iterator[Message]:
-        """Read a list. The single messages in it form one conversation."""
         if depth > limits.MAX_NESTING:
             raise too_deep(self.reading.name)
-        for single, group in groupby(self._known(items), lambda pair: pair[0] in _MESSAGES):
-            if single:
+        for family, group in groupby(self._known(items), _family):
+            if family == "turns":
                 yield from self._conversation(group, parent)
-                continue
-            for kind, item in group:
-                if kind:
-                    yield from _CONVERSATIONS[kind].read(item, self.reading)
-                elif isinstance(item, dict):
+            elif family in _MESSENGERS:
+                run = (item for _, item in group)
+                yield from _MESSENGERS[family].conversation(run, parent, self.reading)
+            elif family:
+                for _, item in group:
+                    yield from _WHOLE[family].read(item, self.reading)
+            else:
+                for _, item in group:
                     for inner in _inner_lists(item):
-                        yield from self.items(inner, item, depth + 1)
-                else:
-                    yield from self.items(item, {}, depth + 1)
+                        owner = item if isinstance(item, dict) else {}
+                        yield from self.items(inner, owner, depth + 1)
 
     def _known(self, items: Iterable[Any]) -> Iterator[tuple[str, Any]]:
         """Each item with its format, or with "" when it only holds others."""
         for item in items:
-            if kind := _kind(item):
+            if name := _format(item):
                 self.recognised = True
-                self.reading.log.found(kind)
-            elif not (_inner_lists(item) if isinstance(item, dict) else is_list(item)):
+                self.reading.log.found(name)
+            elif not _inner_lists(item):
                 self.strangers += 1
                 self.stranger = self.stranger or _describe(item)
                 continue
-            yield kind, item
+            yield name, item
 
     def _conversation(self, group: Iterator[tuple[str, Any]], parent: Record) -> Iterator[Message]:
         head = next(group)
-        name = label(parent, *SESSION_KEYS, "id", "uuid")
-        started = self.reading.clock.read(first(parent, *TIME_KEYS))
-        title = titled(parent.get("title"))
+        name, title = label(parent, *SESSION_KEYS, "id", "uuid"), titled(parent.get("title"))
+        # Not `created_at`: a chat may go on for months after it was opened.
+        time = self.reading.clock.read(first(parent, "timestamp", "time", "date"))
 
         def messages() -> Iterator[Message]:
-            for kind, item in chain([head], group):
-                if m := _MESSAGES[kind].message(item, self.reading):
-                    if name or started or title:
-                        m = m._replace(
-                            session=m.session or name,
-                            time=m.time or started,
-                            metadata=m.metadata or title,
-                        )
-                    yield m
+            for format_name, item in chain([head], group):
+                if m := _TURNS[format_name].message(item, self.reading):
+                    yield Message(
+                        m.text,
+                        m.id,
+                        m.speaker,
+                        m.time or time,
+                        m.session or name,
+                        title | m.metadata if title and m.metadata else m.metadata or title,
+                    )
 
         return self.reading.ids.assign(messages(), "chat", keep_sessions=head[0] == "messages")
 
 
-def _inner_lists(record: Record) -> list[Iterable[Any]]:
-    values = (record[key] for key in _TURN_LISTS if key in record)
+def _inner_lists(item: Any) -> list[Iterable[Any]]:
+    if not isinstance(item, dict):
+        return [item] if is_list(item) else []
+    values = [value for key, value in item.items() if key in HOLDERS]
     return [[v] if isinstance(v, dict) else v for v in values if isinstance(v, dict) or is_list(v)]
 
 

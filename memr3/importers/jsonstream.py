@@ -13,12 +13,16 @@ from memr3.errors import InputError
 from memr3.importers import limits
 from memr3.importers.decoding import TextFile, too_long
 
-WRAPPERS = ("conversations", "chats", "left_chats", "list", "data", "items", "threads", "sessions")
+# Fields that hold messages, conversations, or something that holds those.
+HOLDERS = frozenset(
+    {"messages", "conversations", "conversation", "chats", "left_chats", "chat", "list", "data"}
+    | {"items", "threads", "sessions", "history", "chat_history", "contents", "turns", "dialogue"}
+)
 _WHOLE_CHARS = 8_000_000  # a longer value is walked instead of decoded
 _TAIL = 16  # a number, word or escape this near the buffer's end may be cut
 _SPACE = re.compile(r"[ \t\n\r\ufeff]*")
 _TOO_LONG = object()
-_decode = json.JSONDecoder(strict=False).raw_decode
+_decode = json.JSONDecoder(strict=False, parse_constant=lambda _: None).raw_decode
 
 
 def records(file: TextFile, *, progress: bool = False) -> Iterator[Any]:
@@ -80,16 +84,15 @@ class _Cursor:
                 raise self._invalid("Expecting a name in double quotes", self._at)
             key = self._whole_value()
             self._take(":")
-            if key == "messages" or key in WRAPPERS:
-                for piece in self.pieces(depth + 1):
-                    if isinstance(piece, Iterator) or (key in WRAPPERS and isinstance(piece, dict)):
-                        yield {**fields, key: piece}
-                        streamed = True
-                    else:
-                        fields[key] = piece
-            else:
+            if key not in HOLDERS or key == "conversation":  # LoCoMo names its user after it
                 fields[key] = self._whole_value()
-        if not streamed:
+            elif (value := self._value(_WHOLE_CHARS)) is not _TOO_LONG:
+                fields[key] = value
+            else:
+                about = {name: value for name, value in fields.items() if name not in HOLDERS}
+                yield from ({**about, key: piece} for piece in self.pieces(depth + 1))
+                streamed = True
+        if not streamed or HOLDERS & fields.keys():
             yield fields
 
     def _members(self, closer: str) -> Iterator[None]:
@@ -162,6 +165,4 @@ class _Cursor:
 
 
 def too_deep(name: str) -> InputError:
-    return InputError(
-        f"{name} nests past the limit of {limits.MAX_NESTING} levels. Flatten it or export it again."
-    )
+    return InputError(f"{name} nests past the limit of {limits.MAX_NESTING} levels. Flatten it.")

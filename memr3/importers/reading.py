@@ -2,10 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
+from memr3.importers import limits
 from memr3.importers.dates import Clock
 from memr3.importers.identity import Identities
+from memr3.importers.jsonstream import too_deep
 from memr3.importers.options import ImportLog
 
 Record = dict[str, Any]
@@ -41,6 +44,18 @@ class Reading:
                 yield item
             else:
                 self.skip(UNKNOWN)
+
+    def metadata(self, value: Any) -> Record | None:
+        """A user's own JSON object, once it is known to be shallow enough to store."""
+        if not (value and isinstance(value, dict)):
+            return None
+        level: list[Any] = [value]
+        for _ in range(limits.MAX_NESTING):
+            members = (item.values() if isinstance(item, dict) else item for item in level)
+            level = [m for m in chain.from_iterable(members) if isinstance(m, dict | list)]
+            if not level:
+                return value
+        raise too_deep(self.name)
 
 
 def as_dict(value: Any) -> Record:

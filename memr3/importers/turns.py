@@ -17,10 +17,14 @@ from memr3.importers.reading import (
 )
 from memr3.messages import Message
 
-TIME_KEYS = ("timestamp", "time", "created_at", "createdAt", "create_time", "created")
-TIME_KEYS += ("date", "datetime", "date_time", "sent_at", "timestamp_ms", "ts")  # type: ignore[assignment]
-SESSION_KEYS = ("session", "session_id", "sessionId", "conversation_id", "conversationId")
-SESSION_KEYS += ("thread_id", "chat_id", "dialogue_id")  # type: ignore[assignment]
+TIME_KEYS = (
+    *("timestamp", "time", "created_at", "createdAt", "create_time", "created"),
+    *("date", "datetime", "date_time", "sent_at", "timestamp_ms", "ts"),
+)
+SESSION_KEYS = (
+    *("session", "session_id", "sessionId", "conversation_id", "conversationId"),
+    *("thread_id", "chat_id", "dialogue_id"),
+)
 
 _SPEAKERS = dict.fromkeys(("user", "human"), "user") | dict.fromkeys(
     ("assistant", "ai", "gpt", "chatgpt", "bard", "bing", "model", "bot", "chatbot"), "assistant"

@@ -1,0 +1,44 @@
+"""Plain text and Markdown that is no chat: one message for each section, with no speaker."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from memr3.importers.decoding import TextFile
+from memr3.importers.identity import Identities, digest
+from memr3.importers.options import ImportLog
+from memr3.messages import Message
+
+SUFFIXES = (".txt", ".text", ".md", ".markdown", ".rst")
+_SECTION_CHARS = 4000  # a longer section ends at its next blank line
+_LONGEST_CHARS = 100_000  # or at its next line, when it has no blank ones
+_HEADING = re.compile(r"#{1,6} ")
+
+
+def read(file: TextFile, log: ImportLog) -> Iterator[Message]:
+    """A section is known by its text and the document's first line, so edits add only it."""
+    ids, metadata = Identities(), {"file": file.source.path.name}
+    title = session = ""
+    for text in _sections(file.lines(progress=True)):
+        title = title or text.partition("\n")[0][:200]
+        session = session or f"document-{digest(text)[:10]}"
+        yield Message(text, ids.unique(digest(title, text)), None, None, session, metadata)
+
+
+def _sections(lines: Iterable[str]) -> Iterator[str]:
+    section: list[str] = []
+    size, has_body, in_code = 0, False, False
+    for line in lines:
+        if line.lstrip().startswith(("```", "~~~")):
+            in_code = not in_code
+        blank = not line.strip()
+        heading = not in_code and _HEADING.match(line) is not None
+        is_full = size > (_SECTION_CHARS if blank and not in_code else _LONGEST_CHARS)
+        if (has_body and heading) or is_full:
+            if text := "\n".join(section).strip():
+                yield text
+            section, size, has_body = [], 0, False
+        section.append(line)
+        size += len(line) + 1
+        has_body = has_body or not (heading or blank)
+    if text := "\n".join(section).strip():
+        yield text

@@ -1,0 +1,48 @@
+"""memr3's own export, which comes back exactly as it was written."""
+
+from collections.abc import Iterable, Iterator
+
+from memr3.errors import InputError
+from memr3.importers.identity import content, digest
+from memr3.importers.reading import EMPTY, Reading, Record
+from memr3.messages import Message
+from memr3.times import parse_time
+
+VERSION = 1
+_STRINGS = ("text", "id", "speaker", "time", "session", "user")
+
+
+def matches(record: Record) -> bool:
+    return type(record.get("memr3")) is int
+
+
+def read(record: Record, reading: Reading) -> Iterator[Message]:
+    if record["memr3"] > VERSION:
+        raise InputError(
+            f"{reading.name} was exported by a newer memr3 (format {record['memr3']}; this one "
+            f"reads {VERSION}). Upgrade memr3 to import it."
+        )
+    reading.log.verbatim = True
+    if record.get("kind") not in (None, "message"):
+        reading.log.records.append(reading.metadata(record) or {})
+        return
+    text, name, speaker, time, session, user = _strings(record, _STRINGS, reading)
+    if not (text and text.strip()):
+        reading.skip(EMPTY)
+        return
+    when = parse_time(time, f"A time in {reading.name}")
+    metadata = reading.metadata(record.get("metadata"))
+    message = Message(text, name, speaker, when, session, metadata, user)
+    if name is None:
+        message = message._replace(id=reading.ids.unique(digest(str(session), content(message))))
+    yield message
+
+
+def _strings(record: Record, keys: Iterable[str], reading: Reading) -> Iterator[str | None]:
+    for key in keys:
+        if not isinstance(value := record.get(key), str | None):
+            raise InputError(
+                f"{reading.name} has a line whose {key!r} is not a string or null. "
+                "Mend that line or export it again."
+            )
+        yield value

@@ -1,0 +1,115 @@
+"""Slack's workspace export: a folder of day files for each channel, and a list of users."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from memr3.importers.dates import from_epoch
+from memr3.importers.identity import digest
+from memr3.importers.reading import EMPTY, MEDIA, NOTICE, Reading, Record, as_dict, as_text, label
+from memr3.messages import Message
+
+DAY_FILE = re.compile(r"\d{4}-\d\d-\d\d\.json", re.I)
+CHANNEL_LISTS = ("channels.json", "groups.json", "mpims.json")
+_SPOKEN = (None, "", "thread_broadcast", "me_message", "file_share", "bot_message")
+_MARKUP = re.compile(r"<([@#!]?)([^<>|]*)(?:\|([^<>]*))?>")
+
+
+@dataclass
+class Workspace:
+    """Names by id, of users and of channels."""
+
+    users: dict[str, str] = field(default_factory=dict)
+    channels: dict[str, str] = field(default_factory=dict)
+
+    def add_users(self, records: Iterable[Record]) -> None:
+        for user in records:
+            name = _profile_name(user.get("profile")) or label(user, "real_name", "name")
+            if name and (key := label(user, "id")):
+                self.users[key] = name
+
+    def add_channels(self, records: Iterable[Record]) -> None:
+        for channel in records:
+            if (name := label(channel, "name")) and (key := label(channel, "id")):
+                self.channels[key] = name
+
+    def session(self, channel: str) -> str:
+        """Most workspaces have a #general. Its id tells them apart."""
+        key = next((f"-{key}" for key, name in self.channels.items() if name == channel), "")
+        return f"slack-{channel}{key}"
+
+
+def matches(record: Record) -> bool:
+    return (
+        from_epoch(record.get("ts")) is not None
+        and "speaker" not in record
+        and (
+            record.get("type") == "message"
+            or "subtype" in record
+            or ("text" in record and any(key in record for key in ("user", "username", "bot_id")))
+        )
+    )
+
+
+def conversation(records: Iterable[Record], _: Record, reading: Reading) -> Iterator[Message]:
+    """A lone list of messages, with no workspace around it."""
+    return channel(records, None, Workspace(), reading)
+
+
+def channel(
+    records: Iterable[Record], name: str | None, workspace: Workspace, reading: Reading
+) -> Iterator[Message]:
+    spoken: list[tuple[float, Message]] = []
+    for record in records:
+        name = name or label(record, "channel_name")
+        user = label(record, "user")
+        if user and (profile_name := _profile_name(record.get("user_profile"))):
+            workspace.users.setdefault(user, profile_name)
+        if message := _message(record, reading):
+            spoken.append((float(record["ts"]), message))
+    spoken.sort(key=lambda pair: pair[0])
+    session = workspace.session(name) if name else None
+    for _, (text, key, speaker, time, _, metadata, _) in spoken:
+        session = session or f"slack-{digest(str(key))[:10]}"
+        speaker = workspace.users.get(speaker, speaker) if speaker else None
+        key = reading.ids.unique(str(key))
+        yield Message(_resolved(text, workspace), key, speaker, time, session, metadata)
+
+
+def _message(record: Record, reading: Reading) -> Message | None:
+    """With the speaker and the markup not yet resolved."""
+    text, subtype = as_text(record.get("text")).strip(), record.get("subtype")
+    if subtype not in _SPOKEN:
+        reading.skip(NOTICE)
+        return None
+    if not text:
+        reading.skip(MEDIA if record.get("files") or record.get("attachments") else EMPTY)
+        return None
+    author = label(record, "user", "bot_id", "username")
+    speaker = author
+    if subtype == "bot_message" or not record.get("user"):
+        speaker = label(record, "username") or label(as_dict(record.get("bot_profile")), "name")
+    thread = label(record, "thread_ts")
+    # The author and the microsecond name a message, even after its channel is renamed.
+    key = f"slack-{author}-{record['ts']}"
+    metadata = {"thread_ts": thread} if thread else None
+    return Message(text, key, speaker or author, from_epoch(record["ts"]), None, metadata)
+
+
+def _profile_name(profile: object) -> str | None:
+    return label(as_dict(profile), "display_name", "real_name")
+
+
+def _resolved(text: str, workspace: Workspace) -> str:
+    def words(markup: re.Match[str]) -> str:
+        mark, target, shown = markup.groups()
+        if mark == "@":
+            return "@" + (workspace.users.get(target) or shown or target)
+        if mark == "#":
+            return "#" + (shown or workspace.channels.get(target, target))
+        if mark == "!":
+            return shown or f"@{target}"
+        return f"{shown} ({target})" if shown and shown not in target else shown or target
+
+    text = _MARKUP.sub(words, text)
+    return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")

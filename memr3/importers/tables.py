@@ -1,0 +1,133 @@
+"""CSV and TSV, one message a row, or a question and its answer."""
+
+import csv
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from memr3.errors import InputError
+from memr3.importers import limits
+from memr3.importers.columns import Layout, key
+from memr3.importers.dates import Clock
+from memr3.importers.decoding import TextFile, too_long
+from memr3.importers.options import ImportLog, ImportOptions
+from memr3.importers.reading import EMPTY, UNKNOWN, Reading
+from memr3.importers.turns import speaker_of, unspoken
+from memr3.messages import Message
+
+_ALSO_NAMES = ("Ai", "Bing", "Bard", "Model")  # of people, outside a `role` column
+_HAS_DATE = re.compile(r"\d[/.-]\d+[/.-]\d|^\d{9}")
+
+
+def read(
+    file: TextFile, layout: Layout, options: ImportOptions, log: ImportLog
+) -> Iterator[Message]:
+    table = _Table(file, layout, log)
+
+    def scan() -> Iterator[str]:
+        return map(table.time, table.rows())
+
+    reading = Reading(file.name, log, Clock(file.name, options, log, scan))
+    return reading.ids.assign(table.messages(reading), "chat")
+
+
+class _Table:
+    def __init__(self, file: TextFile, layout: Layout, log: ImportLog) -> None:
+        csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_RECORD_CHARS))
+        self._file, self._layout, self._log = file, layout, log
+        self._quoted = True
+        self._check_quotes()
+
+    def rows(self, *, strict: bool = False, progress: bool = False) -> Iterator[list[str]]:
+        lines = islice(self._file.lines(progress=progress), self._layout.lines_above, None)
+        return csv.reader(
+            (line + "\n" for line in lines),
+            delimiter=self._layout.delimiter,
+            quoting=csv.QUOTE_MINIMAL if self._quoted else csv.QUOTE_NONE,
+            skipinitialspace=True,
+            strict=strict,
+        )
+
+    def _check_quotes(self) -> None:
+        """A quote that never closes would swallow the rows after it in silence."""
+        name, done = self._file.name, 0
+        try:
+            for _ in self.rows(strict=True):
+                done += 1
+        except csv.Error as error:
+            if "field limit" in str(error):
+                raise too_long(name, "cell") from None
+            row = done + self._layout.lines_above + 1
+            if self._layout.delimiter == "\t":  # often written with no quoting at all
+                self._quoted = False
+                self._log.warn(
+                    f"{name} has a stray quote in row {row}, so quotes were kept as text."
+                )
+            elif "end of data" in str(error):
+                raise InputError(
+                    f"{name} is truncated: a quote opened in row {row} never closes. "
+                    "Close it or export the file again."
+                ) from None
+            else:
+                self._log.warn(
+                    f"{name} has a stray quote in row {row}. Check that message; "
+                    'a quote inside a quoted cell is written "".'
+                )
+
+    def _cell(self, row: list[str], field: str) -> str:
+        place = self._layout.places.get(field)
+        return row[place].strip() if place is not None and place < len(row) else ""
+
+    def time(self, row: list[str]) -> str:
+        day, clock = self._cell(row, "time"), self._cell(row, "clock")
+        if not (day and clock):
+            return day or clock
+        if _HAS_DATE.search(clock):
+            return clock
+        return day if ":" in day else f"{day} {clock}"
+
+    def messages(self, reading: Reading) -> Iterator[Message]:
+        header, places = self._layout.header, self._layout.places
+        by_role = "speaker" in places and key(header[places["speaker"]]) == "role"
+        paired = "answer" in places
+        for row in self._full_rows(reading):
+            name = self._cell(row, "speaker")
+            if by_role and (reason := unspoken(name)):
+                reading.skip(reason)
+                continue
+            speaker = name if name in _ALSO_NAMES and not by_role else speaker_of(name)
+            said = [(speaker or ("user" if paired else None), self._cell(row, "text"))]
+            if paired:
+                said.append(("assistant", self._cell(row, "answer")))
+            for who, text in said:
+                if text:
+                    time = reading.clock.read(self.time(row))
+                    yield Message(text, None, who, time, self._cell(row, "session") or None)
+                else:
+                    reading.skip(EMPTY)
+
+    def _full_rows(self, reading: Reading) -> Iterator[list[str]]:
+        header, text = self._layout.header, self._layout.places["text"]
+        try:
+            for row in self.rows(progress=True):
+                if not "".join(row).strip():
+                    continue
+                if len(row) <= text or (row == header and len(row) > 1):
+                    reading.skip(UNKNOWN)
+                    continue
+                if any(row[len(header) :]):
+                    row = self._mended(row)
+                yield row
+        except csv.Error:
+            raise too_long(self._file.name, "cell") from None
+
+    def _mended(self, row: list[str]) -> list[str]:
+        """A row with extra cells has delimiters in its text that were not quoted."""
+        text = self._layout.places["text"]
+        end = text + 1 + len(row) - len(self._layout.header)
+        self._log.warn(
+            f"{self._file.name} has rows with more cells than its header. The extra cells were "
+            "read as part of the text. Put quotes around text that holds the delimiter."
+        )
+        glue = self._layout.delimiter + " " * (self._layout.delimiter in ",;")
+        return [*row[:text], glue.join(row[text:end]), *row[end:]]

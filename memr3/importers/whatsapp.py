@@ -1,0 +1,135 @@
+"""WhatsApp's "Export chat" text, from Android or iOS, in any locale."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from memr3.importers.dates import CLOCK, DATE, JOIN, Clock
+from memr3.importers.decoding import TextFile
+from memr3.importers.identity import Identities, content, digest
+from memr3.importers.options import ImportLog, ImportOptions
+from memr3.importers.reading import NOTICE, UNKNOWN
+from memr3.importers.whatsapp_text import MARKS, typed_text
+from memr3.messages import Message
+
+_TIDY = str.maketrans("\u202f\xa0", "  ", MARKS)
+_HEADER = re.compile(
+    rf"[{MARKS}]*(?:\[([^\]]{{8,60}})\]\s?"  # iOS
+    r"|(\d\S{5,10}\s\d\d?:\d\d:\d\d(?:\s[AP]M)?): "  # iOS before 2017
+    rf"|(\d.{{7,58}}?)\s[{MARKS}]*[-–]\s)"  # Android
+)
+_DATE_FIRST = re.compile(f"{DATE}{JOIN}{CLOCK}", re.I)
+_CLOCK_FIRST = re.compile(f"{CLOCK}{JOIN}{DATE}", re.I)  # some locales, and text copied from a chat
+_NAME = re.compile(r"(.{1,120}?)(?::\s|\s?：|:$)")
+
+
+class _Entry(NamedTuple):
+    stamp: tuple[str, ...]  # the groups of DATE, then of CLOCK
+    ios: bool
+    flagged: bool  # the line starts with a direction mark
+    lines: list[str]
+
+
+def _entries(lines: Iterable[str], log: ImportLog) -> Iterator[_Entry]:
+    entry, clock_first = None, False
+    for line in lines:
+        header = _HEADER.match(line)
+        if header and (stamp := _stamp(header, clock_first or entry is None)):
+            if entry:
+                yield entry
+            else:
+                clock_first = _stamp(header, False) is None
+            entry = _Entry(stamp, not header[3], line[0] in "\u200e\u200f", [line[header.end() :]])
+        elif entry:
+            entry.lines.append(line)
+        elif line.strip():
+            log.skipped[UNKNOWN] += 1
+    if entry:
+        yield entry
+
+
+def _stamp(header: re.Match[str], clock_first: bool) -> tuple[str, ...] | None:
+    text = header[1] or header[2] or header[3]
+    if not text.isascii():
+        text = text.translate(_TIDY)
+    if match := _DATE_FIRST.fullmatch(text):
+        return match.groups()
+    if clock_first and (match := _CLOCK_FIRST.fullmatch(text)):
+        return match.groups()[5:] + match.groups()[:5]
+    return None
+
+
+def _speaker_and_text(entry: _Entry) -> tuple[str, str] | None:
+    match = _NAME.match(entry.lines[0])
+    if not match:
+        return None
+    name = match[1] if match[1].isascii() else match[1].translate(_TIDY)
+    # In `Ana changed the subject to "Plan: B"`, the colon is inside quotes.
+    if sum(map(name.count, '"“”„«»')) % 2 or not name.strip():
+        return None
+    return name.strip(), "\n".join([entry.lines[0][match.end() :], *entry.lines[1:]])
+
+
+def matches(head: str) -> bool:
+    before = ImportLog()
+    entries = list(islice(_entries(head.split("\n"), before), 200))
+    named = sum(_speaker_and_text(entry) is not None for entry in entries)
+    if lines_before := before.skipped[UNKNOWN]:  # a title, or a document that quotes a chat
+        return lines_before <= 3 and named >= 2 and not head.startswith("# ")
+    return named > 0 or (bool(entries) and re.search("WhatsApp|end-to-end", head) is not None)
+
+
+def read(file: TextFile, options: ImportOptions, log: ImportLog) -> Iterator[Message]:
+    def scan() -> Iterator[str]:
+        for entry in _entries(file.lines(), ImportLog()):
+            a, b, c, before, hours, minutes, _, after = entry.stamp
+            yield f"{a}/{b}/{c} {hours}:{minutes} {before or after or ''}"
+
+    clock, ids = Clock(file.name, options, log, scan, in_order=True), Identities()
+    people = _first_people(file)
+    session, previous = "", ""
+    other = people[1] if len(people) > 1 else ""
+    for entry, speaker, text in _spoken(file, log, progress=True):
+        if (time := clock.from_fields(*entry.stamp)) is None:
+            clock.unreadable("/".join(entry.stamp[:3]))
+        message = Message(text, None, speaker, time)
+        if previous and speaker != previous:
+            other = previous
+        previous = speaker
+        session = session or _session(people, message)
+        # The file has no chat id, and a later export may start later. Whoever spoke before
+        # tells apart one text sent to two chats in the same minute.
+        yield Message(text, ids.unique(digest(other, content(message))), speaker, time, session)
+
+
+def _spoken(file: TextFile, log: ImportLog, *, progress: bool) -> Iterator[tuple[_Entry, str, str]]:
+    # A phone set to a left-to-right language flags with U+200E alone. U+200F is then typed text.
+    flags = "\u200e" if ": \u200e" in file.head() else "\u200e\u200f"
+    for entry in _entries(file.lines(progress=progress), log):
+        said = _speaker_and_text(entry)
+        if said is None:
+            log.skipped[NOTICE] += 1
+            continue
+        text, reason = typed_text(said[1], flags if entry.ios else "", entry.flagged)
+        if text:
+            yield entry, said[0], text
+        else:
+            log.skipped[reason] += 1
+
+
+def _first_people(file: TextFile) -> list[str]:
+    """Up to three, which is enough to tell a group."""
+    people: list[str] = []
+    for _, speaker, _ in _spoken(file, ImportLog(), progress=False):
+        if speaker not in people:
+            people.append(speaker)
+            if len(people) == 3:
+                break
+    return people
+
+
+def _session(people: list[str], opening: Message) -> str:
+    if len(people) == 2:
+        return "whatsapp-" + "-".join(sorted(people))
+    return f"whatsapp-{digest(content(opening))[:10]}"
