@@ -44,7 +44,7 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name in __all__:
         return getattr(import_module(f"memr3.{_HOMES.get(name, 'types')}"), name)
-    if name in ("testing", "eval", "backends"):
+    if name in ("backends", "eval", "models", "samples", "testing", "viz"):
         return import_module(f"memr3.{name}")
     raise AttributeError(f"module 'memr3' has no attribute {name!r}")
 

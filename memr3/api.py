@@ -87,7 +87,9 @@ class MemR3:
         )
 
     @classmethod
-    def paper(cls, backend: Any, model: "str | BaseChatModel | None" = None, **options: Any) -> Self:
+    def paper(
+        cls, backend: Any, model: "str | BaseChatModel | None" = None, **options: Any
+    ) -> Self:
         """The paper's settings and call pattern, for comparisons.
 
         Five snippets a round, the question in front of every query, a reflection uses up a round,
@@ -139,7 +141,9 @@ class MemR3:
             raise InputError("batch takes a list of questions. For one question, use ask.")
         if not isinstance(concurrency, int) or concurrency < 1:
             raise InputError(f"concurrency is {concurrency!r}. Give a whole number, 1 or more.")
-        each = [{**options, **(q if isinstance(q, Mapping) else {"question": q})} for q in questions]
+        each = [
+            {**options, **(q if isinstance(q, Mapping) else {"question": q})} for q in questions
+        ]
         inputs = [_input(given.pop("question", None), given) for given in each]
         config: RunnableConfig = {**self._config, "max_concurrency": concurrency}
         return [_answer(output) for output in self._runner.batch(inputs, config)]
@@ -148,6 +152,11 @@ class MemR3:
     def graph(self) -> Graph:
         """In: `question` and the options of `ask`. Out: `answer`, an `Answer` as JSON."""
         return self._compile(checkpointer=None).with_config(self._config)
+
+    def _repr_html_(self) -> str:
+        from memr3.viz import graph_html
+
+        return graph_html(self)
 
     @cached_property
     def _runner(self) -> Graph:

@@ -52,4 +52,6 @@ def _check_signature(function: Callable[..., Any], name: str, k_by_name: bool) -
     try:
         signature.bind_partial("", k=1) if k_by_name else signature.bind_partial("", 1)
     except TypeError:
-        raise InputError(f"{name} takes {signature}. A backend function takes (query, k).") from None
+        raise InputError(
+            f"{name} takes {signature}. A backend function takes (query, k)."
+        ) from None

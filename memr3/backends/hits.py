@@ -39,16 +39,16 @@ def to_snippet(hit: Any) -> Snippet:
             if isinstance(hit.get(key), str):
                 extra = {k: v for k, v in hit.items() if k != key and k not in Snippet.model_fields}
                 fields = {k: hit.get(k) for k in ("id", "score", "speaker", "time", "session")}
-                return make_snippet(hit[key], **fields, metadata=extra | (hit.get("metadata") or {}))
+                return make_snippet(
+                    hit[key], **fields, metadata=extra | (hit.get("metadata") or {})
+                )
     raise BackendError(
         f"it returned {hit!r:.80}. Each hit must be a string, a Document, a Snippet, "
         'or a dict with "id" and "text".'
     )
 
 
-def make_snippet(
-    text: str, *, metadata: Mapping[str, Any] | None = None, **fields: Any
-) -> Snippet:
+def make_snippet(text: str, *, metadata: Mapping[str, Any] | None = None, **fields: Any) -> Snippet:
     """Fields that are not given come from the metadata. A missing id comes from the content."""
     metadata = metadata or {}
 

@@ -11,7 +11,9 @@ _POINTS_BACK = re.compile(
     r"|[他她它]|那里|那儿|那个",
     re.IGNORECASE,
 )
-_ELLIPSIS = re.compile(r"^(?:(?:and|but) )?(?:what|how) about\b|^and \S+$|^那.*呢\W*$", re.IGNORECASE)
+_ELLIPSIS = re.compile(
+    r"^(?:(?:and|but) )?(?:what|how) about\b|^and \S+$|^那.*呢\W*$", re.IGNORECASE
+)
 _MOST_TURNS = 4
 
 

@@ -5,7 +5,9 @@ _VALUES = {word: n for n, word in enumerate(_ENGLISH, 1)} | {"a": 1, "an": 1}
 _DIGITS = {digit: n for n, digit in enumerate("一二三四五六七八九", 1)} | {"两": 2, "兩": 2}
 
 ENGLISH_NUMBER = rf"(?:\d{{1,3}}|{'|'.join(_VALUES)})"
-CHINESE_NUMBER = r"(?:\d{1,3}|[一二三四五六七八九]?十[一二三四五六七八九]?|[一二两兩三四五六七八九])"
+CHINESE_NUMBER = (
+    r"(?:\d{1,3}|[一二三四五六七八九]?十[一二三四五六七八九]?|[一二两兩三四五六七八九])"
+)
 
 
 def read_number(text: str) -> int:

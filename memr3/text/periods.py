@@ -5,7 +5,9 @@ from datetime import date, timedelta
 from typing import NamedTuple
 
 # Spelled out, because `calendar` follows the locale.
-MONTHS = "January February March April May June July August September October November December".split()
+MONTHS = (
+    "January February March April May June July August September October November December".split()
+)
 WEEKDAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday".split()
 
 

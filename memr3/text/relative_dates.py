@@ -71,7 +71,9 @@ def relative_dates(text: str, said: datetime | None) -> list[Mention]:
     """Resolve each phrase on the speaker's own clock. Weeks run from Monday to Sunday."""
     if said is None:
         return []
-    lower = text.encode(errors="surrogatepass").lower().decode(errors="surrogatepass")  # same length
+    lower = (
+        text.encode(errors="surrogatepass").lower().decode(errors="surrogatepass")
+    )  # same length
     matches = [*_ENGLISH.finditer(lower)] if _CUE.search(lower) else []
     if not text.isascii():
         matches += _CJK.finditer(text)

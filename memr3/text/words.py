@@ -18,7 +18,9 @@ _UNSPACED = (
 )
 _MARKS = r"\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff"  # not in \w
 _EMOJI = r"\u2600-\u27bf\U0001f300-\U0001faff"
-WORD = re.compile(rf"([{_UNSPACED}]+)|(?:[^\W_{_UNSPACED}]|[{_MARKS}]|(?<=\w)['’](?=[a-z]))+|[{_EMOJI}]")
+WORD = re.compile(
+    rf"([{_UNSPACED}]+)|(?:[^\W_{_UNSPACED}]|[{_MARKS}]|(?<=\w)['’](?=[a-z]))+|[{_EMOJI}]"
+)
 _ACCENTS = re.compile(r"[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]")
 _STOP_PHRASE = re.compile("|".join(sorted(CJK_STOP_PHRASES, key=len, reverse=True)))
 _KEPT = (string.ascii_letters + string.digits + "'").encode()

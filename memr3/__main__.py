@@ -1,0 +1,3 @@
+from memr3.cli import main
+
+main()

@@ -1,0 +1,5 @@
+"""The `memr3` command."""
+
+from memr3.cli.app import main
+
+__all__ = ["main"]

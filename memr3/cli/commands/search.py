@@ -1,0 +1,42 @@
+import json
+from datetime import datetime
+from typing import Annotated
+
+from typer import Argument, Option
+
+from memr3.cli import options
+from memr3.cli.stores import open_store, require_user
+from memr3.cli.terminal import say
+from memr3.cli.trace import who_and_when
+from memr3.errors import InputError
+
+
+def command(
+    query: Annotated[str, Argument(help="Words or a question.")],
+    db: options.Db = None,
+    user: options.User = None,
+    session: options.Session = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    now: options.Now = None,
+    k: Annotated[int, Option("--k", "-k", help="How many to show.")] = 10,
+    no_embeddings: options.NoEmbeddings = False,
+    as_json: options.Json = False,
+) -> None:
+    """Show the best messages of one search."""
+    if not query.strip():
+        raise InputError('the query is empty. Give some words, as in: memr3 search "Porto"')
+    with open_store(db, no_embeddings) as memory:
+        require_user(memory, user)
+        asked_at = now or datetime.now().astimezone()
+        hits = memory.search(
+            query, k=k, user=user, session=session, since=since, until=until, now=asked_at
+        )
+    if as_json:
+        print(json.dumps([hit.model_dump(mode="json") for hit in hits], indent=2))
+        return
+    for hit in hits:
+        say(", ".join([hit.id, *who_and_when(hit)]), dim=True)
+        say(hit.text, indent=2)
+    if not hits:
+        say("Nothing matches.", err=True)

@@ -1,0 +1,80 @@
+"""A run in the terminal: each step as it happens, then the answer."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from memr3.cli.terminal import say
+
+if TYPE_CHECKING:
+    from memr3.types import Answer, Evidence, Gap, Snippet, Step
+
+_CLAIM_WIDTH = 110
+
+
+def follow(steps: Iterable["Step"], *, err: bool = True) -> "Answer":
+    """Print the steps of a stream, and return its answer."""
+    rounds, answer = 0, None
+    gaps: dict[str, Gap] = {}
+    for step in steps:
+        gaps |= {gap.id: gap for gap in step.gaps}
+        if answer := step.answer:
+            continue
+        if step.action == "retrieve":
+            rounds += 1
+            say(f"Round {rounds}: {step.query}", err=err, bold=True)
+            taken = f"{count(len(step.snippets), 'snippet')}, {step.usage.context_tokens:,} tokens"
+            say(f"read {taken}" if step.snippets else "nothing new", indent=2, err=err, dim=True)
+        else:
+            say(f"Reflect: {step.reason}", err=err, bold=True)
+        for item in step.evidence:
+            cut = item.claim[:_CLAIM_WIDTH] + "…" * (len(item.claim) > _CLAIM_WIDTH)
+            say(f"evidence [{item.id}] {cut}", indent=2, err=err, fg="cyan")
+        for gap in step.gaps:
+            if gap.closed_by:
+                say(
+                    f"closed: {gap.text} [{', '.join(gap.closed_by)}]",
+                    indent=2,
+                    err=err,
+                    fg="green",
+                )
+        for gap in gaps.values():
+            if not gap.closed_by:
+                say(f"open: {gap.text}", indent=2, err=err, fg="yellow")
+    assert answer is not None
+    say(err=err)
+    return answer
+
+
+def show_answer(answer: "Answer") -> None:
+    for line in answer.text.splitlines():
+        say(line, bold=True)
+    if answer.evidence:
+        say()
+        for item in answer.evidence:
+            say(f"[{item.id}] {_source(item, with_quote=not answer.extractive)}")
+    for gap in answer.gaps:
+        say(f"Still open: {gap.text}", fg="yellow")
+    usage = answer.usage
+    rounds = sum(step.action == "retrieve" for step in answer.steps)
+    cost = f"{count(rounds, 'round')}, {usage.context_tokens:,} tokens of memory"
+    if usage.calls:
+        tokens = usage.input_tokens + usage.output_tokens
+        cost += f", {count(usage.calls, 'model call')} ({tokens:,} tokens)"
+    say(f"Stopped: {answer.stop_reason}. {cost}.", dim=True)
+
+
+def who_and_when(item: "Evidence | Snippet") -> list[str]:
+    from memr3.text.periods import spell
+
+    return [part for part in (item.speaker, item.time and spell(item.time)) if part]
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _source(item: "Evidence", *, with_quote: bool) -> str:
+    if item.quote is None:
+        return f"{item.claim} (inferred from {', '.join(item.based_on)})"
+    source = ", ".join([str(item.snippet_id), *who_and_when(item)])
+    return f'{source}: "{item.quote}"' if with_quote else source

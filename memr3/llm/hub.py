@@ -1,0 +1,34 @@
+"""Model files: from the cache if they are there, else one announced download."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from memr3.errors import MemR3Error
+
+_PROBE_SECONDS = 8
+
+
+class ModelUnavailableError(MemR3Error):
+    """A local model is not on disk and cannot be downloaded."""
+
+
+def model_files(model: str, names: Sequence[str]) -> list[str]:
+    """Paths to the named files of a Hugging Face repository or a local folder."""
+    if all(Path(model, name).is_file() for name in names):
+        return [str(Path(model, name)) for name in names]
+    import huggingface_hub as hub
+
+    try:
+        cached = [hub.try_to_load_from_cache(model, name) for name in names]
+        if all(isinstance(path, str) for path in cached):
+            return [str(path) for path in cached]
+        # A download retries for half a minute. This one request fails at once when offline.
+        url = hub.hf_hub_url(model, names[0])
+        size = hub.get_hf_file_metadata(url, timeout=_PROBE_SECONDS).size or 0
+        print(f"Downloading {model} ({size / 1e6:.0f} MB), once.", file=sys.stderr)
+        return [str(hub.hf_hub_download(model, name)) for name in names]
+    except Exception as error:
+        raise ModelUnavailableError(
+            f"the model {model} is not on disk and cannot be downloaded ({type(error).__name__})"
+        ) from error

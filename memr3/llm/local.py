@@ -1,0 +1,128 @@
+"""Small transformer models that run on this machine, with no torch."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memr3.llm.hub import model_files
+
+DEFAULT_EMBEDDER = "Xenova/all-MiniLM-L6-v2"
+MULTILINGUAL_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+MOST_TOKENS = 256
+_ONNX, _SAFETENSORS = "onnx/model_quantized.onnx", "model.safetensors"
+
+T = TypeVar("T")
+Vector = NDArray[np.float32]
+Forward = Callable[[list[int], list[int]], Vector]  # token ids and their types, to the output
+
+
+class LocalModel:
+    """A Hugging Face repository or a folder, loaded on first use.
+
+    A quantised model's output depends on what else is in its batch, so each input runs alone.
+    """
+
+    def __init__(self, model: str, file: str | None = None) -> None:
+        self.model = model
+        is_onnx = model.startswith("Xenova/") or Path(model, _ONNX).is_file()
+        self.file = file or (_ONNX if is_onnx else _SAFETENSORS)
+        self._lock = threading.Lock()
+        self._loaded: tuple[Any, Forward] | None = None
+
+    def load(self) -> tuple[Any, Forward]:
+        with self._lock:
+            self._loaded = self._loaded or _load(self.model, self.file)
+            return self._loaded
+
+    def _run_each(self, inputs: Sequence[Any], finish: Callable[[Vector], T]) -> list[T]:
+        tokenizer, forward = self.load()
+
+        def run(encoding: Any) -> T:
+            return finish(forward(list(encoding.ids), list(encoding.type_ids)))
+
+        encodings = list(tokenizer.encode_batch(list(inputs))) if inputs else []
+        if len(encodings) < 2 or self.file.endswith(".safetensors"):  # NumPy has its own threads
+            return [run(encoding) for encoding in encodings]
+        with ThreadPoolExecutor(cores()) as pool:
+            return list(pool.map(run, encodings))
+
+
+class LocalEmbeddings(LocalModel):
+    """Mean-pooled unit vectors. `model` may also be "multilingual"."""
+
+    def __init__(self, model: str = DEFAULT_EMBEDDER, file: str | None = None) -> None:
+        super().__init__(MULTILINGUAL_EMBEDDER if model == "multilingual" else model, file)
+
+    def vectors(self, texts: Sequence[str]) -> Vector:
+        whole = [text.encode(errors="replace").decode() for text in texts]
+        pooled = np.array(self._run_each(whole, lambda tokens: tokens.mean(axis=0)), np.float32)
+        unit: Vector = pooled / np.linalg.norm(pooled, axis=-1, keepdims=True)
+        return unit
+
+    def embed_documents(self, texts: list[str]) -> list[list[float]]:
+        return [vector.tolist() for vector in self.vectors(texts)]
+
+    def embed_query(self, text: str) -> list[float]:
+        return self.embed_documents([text])[0]
+
+
+class CrossEncoder(LocalModel):
+    """A reranker: it reads the query and a text together. Higher is more relevant."""
+
+    def __init__(self, model: str = DEFAULT_RERANKER, file: str | None = None) -> None:
+        super().__init__(model, file)
+
+    def __call__(self, query: str, texts: Sequence[str]) -> list[float]:
+        return self._run_each([(query, text) for text in texts], lambda logits: float(logits[-1]))
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _load(model: str, file: str) -> tuple[Any, Forward]:
+    if file.endswith(".safetensors"):
+        from memr3.llm.bert import Bert
+
+        weights, vocabulary, config = model_files(model, [file, "tokenizer.json", "config.json"])
+        return _tokenizer(vocabulary), Bert(weights, config)
+    weights, vocabulary = model_files(model, [file, "tokenizer.json"])
+    return _tokenizer(vocabulary), _onnx(weights)
+
+
+def _onnx(path: str) -> Forward:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # one input on each core beats all cores on one input
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    names = [node.name for node in session.get_inputs()]
+
+    def forward(ids: list[int], types: list[int]) -> Vector:
+        feed = {"input_ids": ids, "attention_mask": [1] * len(ids), "token_type_ids": types}
+        output: Vector = session.run(None, {n: np.array([feed[n]], np.int64) for n in names})[0][0]
+        return output
+
+    return forward
+
+
+def _tokenizer(path: str) -> Any:
+    """The file's own settings pad and cut at 128 tokens."""
+    import tokenizers
+
+    library: Any = tokenizers
+    tokenizer = library.Tokenizer.from_file(path)
+    if hasattr(tokenizer, "compile"):  # tokenizers 1.x
+        tokenizer.truncation, tokenizer.padding = library.Truncation(MOST_TOKENS), None
+        return tokenizer.compile()
+    tokenizer.enable_truncation(MOST_TOKENS)
+    tokenizer.no_padding()
+    return tokenizer

@@ -1,0 +1,110 @@
+"""One user's passages as arrays in RAM. A row is a position in them.
+
+The store is the truth. This view loads on the first search, and then follows appends.
+"""
+
+import sqlite3
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memr3.memory.passages import PART_BITS
+from memr3.memory.postings import Postings, Rows
+from memr3.memory.users import User
+from memr3.memory.vectors import Vectors
+from memr3.text.words import key_terms
+
+NO_ROW = -1
+_DAY = 86400
+_CHUNK = 50_000
+
+
+class Corpus:
+    def __init__(self, user: User) -> None:
+        self.user = user._replace(revision=-1)
+        self.keys: Rows = np.empty(0, np.int64)
+        self.session: Rows = np.empty(0, np.int64)
+        self.speaker: Rows = np.empty(0, np.int64)
+        self.thread: Rows = np.empty(0, np.int64)  # passages that were said together
+        self.before: Rows = np.empty(0, np.int64)  # the neighbouring rows in the thread
+        self.after: Rows = np.empty(0, np.int64)
+        self.instant: NDArray[np.float64] = np.empty(0)  # NaN where there is no time
+        self.tokens: NDArray[np.float32] = np.empty(0, np.float32)
+        self.traits: NDArray[np.uint8] = np.empty(0, np.uint8)
+        self.sessions: dict[Hashable, int] = {}
+        self.speakers: dict[Hashable, int] = {}
+        self.speakers_by_term: dict[str, list[int]] = {}
+        self.thread_tokens: NDArray[np.float64] = np.empty(0)
+        self.postings = Postings(user.key)
+        self.vectors = Vectors()
+        self._threads: dict[Hashable, int] = {}
+        self._thread_ends: dict[int, int] = {}
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def catch_up(self, db: sqlite3.Connection, user: User, *, with_vectors: bool) -> None:
+        """`user` must be of the same epoch."""
+        if user.revision != self.user.revision:
+            known = len(self)
+            cursor = db.execute(
+                """SELECT key, session, speaker, instant, tokens, traits FROM passages
+                   WHERE user = ? AND key > ? ORDER BY key""",
+                (user.key, int(self.keys[-1]) if known else 0),
+            )
+            while rows := cursor.fetchmany(_CHUNK):
+                self._append(rows)
+            self.postings.extend(db, self.keys, known)
+            self.user = user
+        if with_vectors:
+            self.vectors.catch_up(db, user, self.keys)
+
+    def _append(self, rows: list[tuple[Any, ...]]) -> None:
+        keys, sessions, speakers, instants, tokens, traits = zip(*rows, strict=True)
+        first, known_speakers = len(self), len(self.speakers)
+        threads = _numbered(_thread_names(rows) if None in sessions else sessions, self._threads)
+        for name, values in (
+            ("keys", keys),
+            ("session", _numbered(sessions, self.sessions)),
+            ("speaker", _numbered(speakers, self.speakers)),
+            ("thread", threads),
+            ("instant", instants),
+            ("tokens", tokens),
+            ("traits", traits),
+        ):
+            held = getattr(self, name)
+            setattr(self, name, np.concatenate([held, np.array(values, held.dtype)]))
+        totals = np.bincount(self.thread[first:], self.tokens[first:], len(self._threads))
+        totals[: len(self.thread_tokens)] += self.thread_tokens
+        self.thread_tokens = totals.astype(np.float64)
+        self._link(threads, first)
+        for speaker, number in list(self.speakers.items())[known_speakers:]:
+            for term in set(key_terms(str(speaker or ""))):
+                self.speakers_by_term.setdefault(term, []).append(number)
+
+    def _link(self, threads: list[int], first: int) -> None:
+        ends, earlier = self._thread_ends, []
+        for row, thread in enumerate(threads, first):
+            earlier.append(ends.get(thread, NO_ROW))
+            ends[thread] = row
+        before = np.array(earlier)
+        self.before = np.concatenate([self.before, before])
+        self.after = np.concatenate([self.after, np.full(len(before), NO_ROW)])
+        self.after[before[before != NO_ROW]] = first + np.flatnonzero(before != NO_ROW)
+
+
+def _thread_names(rows: Iterable[tuple[Any, ...]]) -> Iterator[Hashable]:
+    """With no session, a day's chat belongs together. A text with no speaker stands alone."""
+    for key, session, speaker, instant, *_ in rows:
+        if session is not None:
+            yield session
+        elif speaker is not None:
+            yield ("day", instant and instant // _DAY)
+        else:
+            yield key >> PART_BITS
+
+
+def _numbered(names: Iterable[Hashable], numbers: dict[Hashable, int]) -> list[int]:
+    return [numbers.setdefault(name, len(numbers)) for name in names]

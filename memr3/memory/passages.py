@@ -1,0 +1,108 @@
+"""What search ranks: whole messages, and parts of long ones."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from enum import IntFlag
+from math import ceil
+
+from memr3.llm.tokens import estimate_tokens
+from memr3.text.sentences import Span, sentence_spans
+from memr3.text.words import terms
+
+PART_BITS = 20
+LONGEST_WHOLE_TOKENS = 280
+PASSAGE_TOKENS = 160
+
+# key, user, session, speaker, instant, text
+Stored = tuple[int, int, str | None, str | None, float | None, str]
+
+
+class Trait(IntFlag):
+    """What kind of thing a passage says, whatever its topic."""
+
+    ASKS = 1
+    ENDS_ASKING = 2
+    ABOUT_SELF = 4
+    ABOUT_LISTENER = 8
+    TELLS_TIME = 16
+
+
+_TRAIT_TERMS = [
+    (int(trait), frozenset(terms(words)) | frozenset(cjk.split()))
+    for trait, words, cjk in (
+        (Trait.ABOUT_SELF, "i my me mine we our", "我 私 僕"),
+        (Trait.ABOUT_LISTENER, "you your", "你 您"),
+        (
+            Trait.TELLS_TIME,
+            "yesterday today tonight tomorrow ago last next recently week weekend month year "
+            "monday tuesday wednesday thursday friday saturday sunday",
+            "昨 今天 明天 前天 最近 上周 下周 周末 个月 去年 今年 明年 今日 明日 先週 来週",
+        ),
+    )
+]
+_ASKS, _ENDS_ASKING = int(Trait.ASKS), int(Trait.ENDS_ASKING)
+
+
+def index_messages(db: sqlite3.Connection, messages: Iterable[Stored]) -> None:
+    """Make these messages searchable by their words."""
+    passages, words = [], []
+    for key, user, session, speaker, instant, text in messages:
+        prefix = " " + term_prefix(user)
+        spans = split(text)
+        for part, (start, stop) in enumerate(spans, len(spans) > 1):
+            piece = text[start:stop]
+            found = terms(piece)
+            at = key << PART_BITS | part
+            size, traits = _rough_tokens(piece), _traits(piece, found)
+            passages.append((user, at, start, stop, session, speaker, instant, size, traits))
+            words.append((at, prefix + prefix.join(found) if found else ""))
+    db.executemany("INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", passages)
+    db.executemany("INSERT INTO words (rowid, terms) VALUES (?, ?)", words)
+
+
+def term_prefix(user: int) -> str:
+    return f"{user}x"
+
+
+def split(text: str) -> list[Span]:
+    """Spans that cover the text. A long one is cut at sentence ends, into parts of like size."""
+    if len(text) * 2 < LONGEST_WHOLE_TOKENS or (text.isascii() and len(text) < 700):
+        return [(0, len(text))]  # too short to be worth counting
+    tokens = estimate_tokens(text)
+    if tokens <= LONGEST_WHOLE_TOKENS:
+        return [(0, len(text))]
+    length = ceil(len(text) / ceil(tokens / PASSAGE_TOKENS))
+    spans: list[Span] = []
+    for start, stop in _short_spans(text, length):
+        if spans and (start + stop) // 2 - spans[-1][0] <= length:
+            spans[-1] = (spans[-1][0], stop)
+        else:
+            spans.append((start, stop))
+    if len(spans) > 1 and len(text) - spans[-1][0] < length // 3:
+        spans[-2:] = [(spans[-2][0], len(text))]
+    return spans
+
+
+def _short_spans(text: str, length: int) -> Iterator[Span]:
+    """Sentences. One that would make a passage far too long is cut at spaces."""
+    for start, stop in sentence_spans(text):
+        while stop - start > 1.5 * length:
+            cut = text.rfind(" ", start + length // 2, start + length) + 1 or start + length
+            yield start, cut
+            start = cut
+        yield start, stop
+
+
+def _rough_tokens(text: str) -> int:
+    """Good enough to rank by, and far quicker than counting."""
+    return 1 + (len(text) * 2 + (len(text.encode()) - len(text)) * 4) // 9
+
+
+def _traits(text: str, found: list[str]) -> int:
+    traits = 0
+    if "?" in text or "？" in text:
+        traits = _ASKS | _ENDS_ASKING * (text.rstrip()[-1] in "?？")
+    for trait, cues in _TRAIT_TERMS:
+        if not cues.isdisjoint(found):
+            traits |= trait
+    return traits

@@ -1,0 +1,56 @@
+"""The store's tables. To change them, add a migration; never edit one that has shipped."""
+
+APPLICATION_ID = 0x6D723321  # "mr3!" in the file's header
+
+_M001_MESSAGES = """
+CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+
+-- `revision` rises with every write. `epoch` rises when a write is more than an append.
+CREATE TABLE users (
+    key INTEGER PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL UNIQUE,
+    revision INTEGER NOT NULL DEFAULT 0,
+    epoch INTEGER NOT NULL DEFAULT 0
+);
+
+-- `time` is ISO text, with its offset if it had one. `instant` is for comparing.
+CREATE TABLE messages (
+    key INTEGER PRIMARY KEY AUTOINCREMENT,
+    user INTEGER NOT NULL,
+    id TEXT NOT NULL,
+    session TEXT,
+    speaker TEXT,
+    time TEXT,
+    instant REAL,
+    text TEXT NOT NULL,
+    metadata TEXT,
+    UNIQUE (user, id)
+);
+CREATE INDEX messages_by_session ON messages (user, session);
+
+-- What search ranks: a whole message, or characters `start` to `stop` of a long one. `key` is the
+-- message's key * 2^20 + the part's number, which is 0 for a whole message and else counts from 1.
+-- It repeats a few columns of the message, so that a user's rows load in one scan.
+CREATE TABLE passages (
+    user INTEGER NOT NULL,
+    key INTEGER NOT NULL,
+    start INTEGER NOT NULL,
+    stop INTEGER NOT NULL,
+    session TEXT,
+    speaker TEXT,
+    instant REAL,
+    tokens INTEGER NOT NULL,
+    traits INTEGER NOT NULL,
+    PRIMARY KEY (user, key)
+) WITHOUT ROWID;
+
+-- A passage's terms. Each starts with its user's key, so a search reads no one else's postings.
+CREATE VIRTUAL TABLE words USING fts5(terms, tokenize='ascii', columnsize=0);
+CREATE VIRTUAL TABLE postings USING fts5vocab(words, 'instance');
+
+-- Unit vectors, as little-endian 16-bit floats.
+CREATE TABLE vectors (passage INTEGER PRIMARY KEY, vector BLOB NOT NULL);
+"""
+
+# A file's format version, kept in `PRAGMA user_version`, is how many of these have run.
+MIGRATIONS = [_M001_MESSAGES]

@@ -1,0 +1,45 @@
+"""Whose messages a call is about."""
+
+import sqlite3
+from typing import NamedTuple
+
+from memr3.errors import InputError
+
+DEFAULT_USER = "default"
+
+
+class User(NamedTuple):
+    key: int
+    revision: int
+    epoch: int
+
+
+def user_name(given: str | None) -> str:
+    if given is None:
+        return DEFAULT_USER
+    if not isinstance(given, str) or not given.strip() or not _is_unicode(given):
+        raise InputError(f"user is {given!r}. Give a name as a string, or leave it out.")
+    return given
+
+
+def find_user(db: sqlite3.Connection, name: str) -> User | None:
+    row = db.execute("SELECT key, revision, epoch FROM users WHERE name = ?", (name,)).fetchone()
+    return User(*row) if row else None
+
+
+def ensure_user(db: sqlite3.Connection, name: str) -> int:
+    if user := find_user(db, name):
+        return user.key
+    return db.execute("INSERT INTO users (name) VALUES (?)", (name,)).lastrowid or 0
+
+
+def mark_changed(db: sqlite3.Connection, user: int, *, appended: bool) -> None:
+    """Tell every process's cached view of this user that it is behind."""
+    db.execute(
+        "UPDATE users SET revision = revision + 1, epoch = epoch + ? WHERE key = ?",
+        (not appended, user),
+    )
+
+
+def _is_unicode(text: str) -> bool:
+    return text.encode(errors="replace").decode() == text
