@@ -21,6 +21,8 @@ _LEADING_DATE = re.compile(rf"(?:[^\W\d]+[.,]* )?{DATE}")
 _IS_AFTERNOON = re.compile(_AFTERNOON, re.I).fullmatch
 _NUMBER = re.compile(r"\d+(?:[.,]\d*)?(?:e\+?\d\d?)?", re.I)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_SERIAL = re.compile(r"[345]\d{4}(?:[.,]\d*)?")  # 1982 to 2064
+_SERIAL_START = datetime(1899, 12, 30)
 _ZONES = {"UTC": 0, "GMT": 0, "Z": 0, "CET": 1, "CEST": 2, "JST": 9, "KST": 9, "EST": -5}
 _ZONES |= {"EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}  # not CST or IST
 
@@ -68,6 +70,7 @@ class Clock:
         self._name, self._log, self._scan, self._in_order = name, log, scan, in_order
         self._asked = self._day_first = options.day_first
         self._year_first = False
+        self._serial: bool | None = None
         self._warned = False
 
     def read(self, value: object, *, exact: bool = False) -> datetime | None:
@@ -92,7 +95,7 @@ class Clock:
         if len(text) > 80:
             return None
         if _NUMBER.fullmatch(text):
-            return _from_digits(text)
+            return _from_digits(text) or self._from_serial(text)
         try:
             moment = datetime.fromisoformat(text)
             if moment.year < 2400:
@@ -105,6 +108,15 @@ class Clock:
         if (match := _LEADING_DATE.match(text)) and (day := self.from_fields(*match.groups())):
             text = day.date().isoformat() + text[match.end() :]
         return from_words(text)
+
+    def _from_serial(self, text: str) -> datetime | None:
+        """A spreadsheet's count of days. Offsets into a recording start lower or end higher."""
+        if self._serial is None:
+            numbers = (n for n in self._scan() if _NUMBER.fullmatch(n))
+            self._serial = {bool(_SERIAL.fullmatch(n)) for n in numbers} == {True}
+        if not (self._serial and _SERIAL.fullmatch(text)):
+            return None
+        return _SERIAL_START + timedelta(seconds=round(float(text.replace(",", ".")) * 86400))
 
     def from_fields(
         self,

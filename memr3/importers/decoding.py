@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from memr3.errors import InputError
-from memr3.importers import limits
+from memr3.importers import charsets, limits
 from memr3.importers.options import ImportLog, ImportOptions, NoChatError
 from memr3.importers.sources import Source
 
@@ -16,9 +16,6 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-# The commonest first: the earlier wins when the bytes fit several equally well.
-_LEGACY = ["cp1252", "gb18030", "cp932", "big5", "cp949", "euc_jp", "cp1251", "cp1250"]
-_LEGACY += ["cp1254", "cp1253", "cp1256", "cp1255", "cp874", "koi8_r", "mac_roman"]
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _BINARY = (b"%PDF", b"\x89PNG", b"\xff\xd8\xff", b"GIF8", b"SQLite format")
 
@@ -51,7 +48,7 @@ class TextFile:
         if good > 2 * bad or sample.startswith(codecs.BOM_UTF8):
             self._log.warn(f"{self.name} has bytes that are not UTF-8. They were read as \ufffd.")
             return "utf-8"
-        encoding = _guess(sample)
+        encoding = charsets.guess(sample)
         self._log.warn(
             f"{self.name} is not UTF-8 and was read as {encoding}. "
             "If letters look wrong, name its encoding with --encoding."
@@ -134,12 +131,3 @@ def _first_chunk_that_is_not_utf8(source: Source) -> bytes | None:
     except UnicodeDecodeError:
         return chunk
     return None
-
-
-def _guess(sample: bytes) -> str:
-    from charset_normalizer import from_bytes
-
-    sample = b"\n".join(line for line in sample.splitlines() if not line.isascii())
-    matches = from_bytes(sample, cp_isolation=_LEGACY, preemptive_behaviour=False)
-    best = matches.best()
-    return best.encoding if best else "cp1252"

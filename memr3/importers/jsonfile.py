@@ -115,7 +115,11 @@ class _Walk:
     def _known(self, items: Iterable[Any]) -> Iterator[tuple[str, Any]]:
         """Each item with its format, or with "" when it only holds others."""
         for item in items:
-            if name := _format(item):
+            name = _format(item)
+            if not name and isinstance(item, dict) and not "".join(item).islower():
+                item = {key.lower(): value for key, value in item.items()} | item  # as .NET writes
+                name = _format(item)
+            if name:
                 self.recognised = True
                 self.reading.log.found(name)
             elif not _inner_lists(item):

@@ -67,7 +67,7 @@ def is_list(value: Any) -> bool:
 
 
 def as_list(value: Any) -> Iterable[Any]:
-    return value if is_list(value) else ()  # type: ignore[no-any-return]
+    return value if is_list(value) else ()
 
 
 def as_text(value: Any) -> str:

@@ -12,7 +12,7 @@ from memr3.messages import Message
 DAY_FILE = re.compile(r"\d{4}-\d\d-\d\d\.json", re.I)
 CHANNEL_LISTS = ("channels.json", "groups.json", "mpims.json")
 _SPOKEN = (None, "", "thread_broadcast", "me_message", "file_share", "bot_message")
-_MARKUP = re.compile(r"<([@#!]?)([^<>|]*)(?:\|([^<>]*))?>")
+_MARKUP = re.compile(r"<([@#!]|(?=\w{1,20}:))([^<>|]*)(?:\|([^<>]*))?>")
 
 
 @dataclass

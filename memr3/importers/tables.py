@@ -76,7 +76,9 @@ class _Table:
 
     def _cell(self, row: list[str], field: str) -> str:
         place = self._layout.places.get(field)
-        return row[place].strip() if place is not None and place < len(row) else ""
+        if place is None or place >= len(row):
+            return ""
+        return row[place].rstrip("\0").strip()  # fixed-width exports pad with NUL
 
     def time(self, row: list[str]) -> str:
         day, clock = self._cell(row, "time"), self._cell(row, "clock")

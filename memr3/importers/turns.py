@@ -12,6 +12,7 @@ from memr3.importers.reading import (
     Record,
     as_dict,
     as_list,
+    as_text,
     first,
     label,
 )
@@ -33,16 +34,16 @@ _UNSPOKEN = dict.fromkeys(("system", "developer"), SYSTEM) | dict.fromkeys(
     ("tool", "function", "ipython", "function_call", "observation", "tool_call", "tool_response"),
     TOOL,
 )
-_TEXT_BLOCKS = (None, "text", "input_text", "output_text", "refusal")
+_TEXT_BLOCKS = ("", "text", "input_text", "output_text", "refusal")
 
 
 def speaker_of(role: str) -> str:
-    return _SPEAKERS.get(role.lower(), role)
+    return _SPEAKERS.get(role.strip().lower(), role)
 
 
 def unspoken(role: str) -> str | None:
     """Why a message in this role is no part of the conversation."""
-    return _UNSPOKEN.get(role.lower())
+    return _UNSPOKEN.get(role.strip().lower())
 
 
 def text_of(content: Any) -> str:
@@ -56,14 +57,18 @@ def text_of(content: Any) -> str:
 
 
 def _block_text(block: Any) -> str:
-    if isinstance(block, dict) and block.get("type") in _TEXT_BLOCKS and not block.get("thought"):
+    if isinstance(block, dict) and _kind(block) in _TEXT_BLOCKS and not block.get("thought"):
         block = first(block, "text", "value", "content", "refusal")
         block = block.get("value") if isinstance(block, dict) else block
     return block if isinstance(block, str) and not block.startswith("data:image/") else ""
 
 
+def _kind(block: Record) -> str:
+    return as_text(block.get("type")).strip().lower()
+
+
 def why_empty(record: Record, content: Any) -> str:
-    kinds = " ".join(label(as_dict(block), "type") or "" for block in as_list(content))
+    kinds = " ".join(_kind(as_dict(block)) for block in as_list(content))
     if record.get("tool_calls") or record.get("function_call") or "tool" in kinds:
         return TOOL
     if "thinking" in kinds or "reasoning" in kinds:

@@ -68,7 +68,8 @@ def _speaker_and_text(entry: _Entry) -> tuple[str, str] | None:
     # In `Ana changed the subject to "Plan: B"`, the colon is inside quotes.
     if sum(map(name.count, '"“”„«»')) % 2 or not name.strip():
         return None
-    return name.strip(), "\n".join([entry.lines[0][match.end() :], *entry.lines[1:]])
+    lines = [entry.lines[0][match.end() :], *entry.lines[1:]]
+    return name.strip(), "\n".join(map(str.rstrip, lines))
 
 
 def matches(head: str) -> bool:

@@ -77,7 +77,7 @@ def typed_text(text: str, flags: str, line_flagged: bool) -> tuple[str, str]:
     if "<" in text:
         text = _TAG.sub("", text)
     text = (text if text.isascii() else text.translate(_NO_MARKS)).strip()
-    if len(text) < 200 and _NOTICE.fullmatch(text):
+    if len(text) < 200 and _NOTICE.fullmatch(text.replace("\xa0", " ")):
         return "", NOTICE
     return _without_placeholder(text), reason
 
@@ -99,7 +99,7 @@ def _without_flagged(text: str, flags: str, line_flagged: bool) -> str:
 def _without_placeholder(text: str) -> str:
     """Android puts a caption on the lines after the placeholder."""
     line, _, rest = text.partition("\n")
-    line, rest = line.rstrip(), rest.strip()
+    line, rest = line.rstrip().replace("\xa0", " "), rest.strip()
     if line.endswith(")") and (file := _FILE_LINE.fullmatch(line)):
         name = file[1] or file[2] or file[3]
         return "" if name in (rest, rest.rpartition(".")[0]) else rest

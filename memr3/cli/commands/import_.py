@@ -1,27 +1,137 @@
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from memr3.cli import options
-from memr3.cli.stores import open_store
+from memr3.cli.stores import open_store, store_path
 from memr3.cli.terminal import progress_bar, say
+from memr3.errors import InputError
+
+if TYPE_CHECKING:
+    from memr3.memory.store import Memory
+    from memr3.memory.writing import Report
+
+_MOST_LISTED = 10
+
+File = Annotated[Path, Argument(help="A chat export: a file, a zip or a folder.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Report what would happen, and store nothing.")]
+DayFirst = Annotated[bool, Option("--day-first", help="Read 1/2/2024 as 1 February.")]
+MonthFirst = Annotated[bool, Option("--month-first", help="Read 1/2/2024 as 2 January.")]
+Timezone = Annotated[
+    str | None, Option("--timezone", help="The zone of times with none, such as Europe/Lisbon.")
+]
+Encoding = Annotated[
+    str | None, Option("--encoding", help="The file's encoding, such as gbk. By default, detected.")
+]
+Columns = Annotated[
+    list[str] | None,
+    Option(
+        "--column",
+        metavar="FIELD=HEADER",
+        help="The CSV column for text, speaker, time or session. May be repeated.",
+    ),
+]
 
 
 def command(
-    file: Annotated[Path, Argument(help="A chat export.")],
+    file: File,
     db: options.Db = None,
     user: options.User = None,
+    dry_run: DryRun = False,
+    day_first: DayFirst = False,
+    month_first: MonthFirst = False,
+    timezone: Timezone = None,
+    encoding: Encoding = None,
+    column: Columns = None,
     no_embeddings: options.NoEmbeddings = False,
     as_json: options.Json = False,
 ) -> None:
-    """Store the messages of a chat export."""
-    with open_store(db, no_embeddings, create=True) as memory:
+    """Store the messages of a chat export.
+
+    Reads ChatGPT, Claude, WhatsApp, Telegram and Slack exports, OpenAI-style, ShareGPT and
+    LangChain JSON, CSV, text and Markdown, and memr3's own export. Importing again adds only
+    what is new.
+    """
+    if day_first and month_first:
+        raise InputError("--day-first and --month-first contradict each other. Give one of them.")
+    columns = _columns(column or [])
+    with _store(db, no_embeddings, dry_run) as memory:
         with progress_bar("Reading") as progress:
-            report = memory.import_file(file, user=user, progress=progress)
+            report = memory.import_file(
+                file,
+                user=user,
+                dry_run=dry_run,
+                progress=progress,
+                day_first=day_first if day_first or month_first else None,
+                timezone=timezone,
+                encoding=encoding,
+                columns=columns,
+            )
         if as_json:
-            print(report.model_dump_json(exclude={"ids"}))
+            print(json.dumps(report.model_dump(exclude={"ids"})), flush=True)
         else:
-            say(f"Added {report.added:,}; {report.duplicates:,} already present.")
-        with progress_bar("Embedding") as progress:
-            memory.index(progress=progress)
+            _show(report, dry_run)
+        if not dry_run:
+            with progress_bar("Embedding") as progress:
+                memory.index(progress=progress)
+
+
+def _columns(pairs: list[str]) -> dict[str, str] | None:
+    from memr3.importers.options import COLUMN_FIELDS
+
+    columns = {}
+    for pair in pairs:
+        field, _, header = pair.partition("=")
+        if field not in COLUMN_FIELDS or not header:
+            raise InputError(
+                f"--column {pair} is not FIELD=HEADER. The fields are {', '.join(COLUMN_FIELDS)}, "
+                "as in --column text=Body."
+            )
+        columns[field] = header
+    return columns or None
+
+
+@contextmanager
+def _store(db: Path | None, no_embeddings: bool, dry_run: bool) -> Iterator["Memory"]:
+    """A preview must not leave a new, empty store behind."""
+    if dry_run and not store_path(db).exists():
+        with (
+            TemporaryDirectory() as folder,
+            open_store(Path(folder, "preview.db"), True, create=True) as memory,
+        ):
+            yield memory
+    else:
+        with open_store(db, no_embeddings, create=True) as memory:
+            yield memory
+
+
+def _show(report: "Report", dry_run: bool) -> None:
+    counts = [
+        f"{'Would add' if dry_run else 'Added'} {_counted(report.added, 'message')}",
+        f"{report.duplicates:,} already present",
+        f"{report.skipped:,} skipped",
+    ]
+    if report.conflicts:
+        counts.append(f"{_counted(len(report.conflicts), 'conflict')} not stored")
+    say("; ".join(counts) + ".")
+    for reason, count in sorted(report.skip_reasons.items(), key=lambda pair: -pair[1]):
+        say(f"skipped {count:,}: {reason}", indent=2)
+    formats = (
+        "document (no chat format matched)" if f == "document" else f for f in report.formats
+    )
+    say(f"Read as: {', '.join(formats)}")
+    if report.users:
+        more = len(report.users) - _MOST_LISTED
+        users = ", ".join(report.users[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+        say(f"User{'s' * (len(report.users) > 1)}: {users}")
+    if dry_run:
+        say("Nothing was stored. Leave out --dry-run to import.")
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
