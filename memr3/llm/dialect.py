@@ -54,7 +54,8 @@ class Dialect:
             for name in form.settings:
                 if name in failure.detail:
                     return replace(form, settings=_without(form.settings, name, failure.detail))
-        if form.level == PROMPT or not (failure.kind == "request" or failure.status == 500):
+        crashed = failure.kind == "server" and failure.status == 500
+        if form.level == PROMPT or not (failure.kind == "request" or crashed):
             return None
         lower = replace(form, level=form.level + 1)
         if _FORMAT.search(failure.detail):

@@ -73,17 +73,16 @@ def diagnose(error: Exception) -> Failure:
         getattr(error, "code", None),
     )
     status = next((s for s in statuses if isinstance(s, int) and 400 <= s < 600), None)
-    detail = str(body.get("message") or error)
+    detail = str(body.get("message") or body or error)
     if param := body.get("param"):
         detail += f" (parameter: {param})"
-    kind = _kind(error, status)
+    kind = _kind(error, status, f"{error} {detail} {body.get('code')} {body.get('type')}")
     if kind == "other":
         detail = f"{type(error).__name__}: {detail}"
     return Failure(kind, status, detail, _retry_after(getattr(response, "headers", None)))
 
 
-def _kind(error: Exception, status: int | None) -> str:
-    words = str(error)
+def _kind(error: Exception, status: int | None, words: str) -> str:
     classes = " ".join(cls.__name__ for cls in type(error).__mro__)
     # Gemini words a per-minute limit like a spent quota, and adds when to come back.
     spent = "insufficient_quota" in words or (_QUOTA.search(words) and "retry in" not in words)

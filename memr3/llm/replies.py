@@ -15,7 +15,7 @@ _THOUGHT = r"(?:think|thinking|reasoning)>"
 _THOUGHT_START = re.compile(f"<{_THOUGHT}", re.IGNORECASE)
 _THOUGHT_END = re.compile(f"</{_THOUGHT}", re.IGNORECASE)
 _LANDMARK = re.compile(rf"""</?{_THOUGHT}|\{{(?=\s*(?:["'“]|//|\w+\s*:))""", re.IGNORECASE)
-_STRING_OR_BRACE = re.compile(r'"(?:[^"\\]|\\.)*+"?|[{}]', re.DOTALL)
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"?|[][{}]', re.DOTALL)
 _SCHEMA_KEYS = {"properties", "json_schema"}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _DECODER = json.JSONDecoder(strict=False)  # models put real line breaks inside strings
@@ -51,7 +51,7 @@ def read_json(reply: str, parse: Callable[[Json], T]) -> T:
             problems.append(str(error))
     if not problems:
         read_text(reply)
-    raise BadReplyError(problems[0] if problems else "it held no JSON object")
+    raise BadReplyError(problems[0] if problems else "it held no valid JSON object")
 
 
 def encodable(text: str) -> str:
@@ -82,11 +82,13 @@ def _object_at(reply: str, start: int) -> tuple[Any, int] | None:
     with suppress(ValueError, RecursionError):
         value, end = _DECODER.raw_decode(reply, start)
         return _cleaned(value), end
-    depth = 0
-    for piece in _STRING_OR_BRACE.finditer(reply, start):
+    depth = open_lists = 0
+    for piece in _STRING_OR_BRACKET.finditer(reply, start):
         depth += (piece[0] == "{") - (piece[0] == "}")
+        open_lists += (piece[0] == "[") - (piece[0] == "]")
         if depth == 0:
-            return _repaired(reply[start : piece.end()]), piece.end()
+            value = None if open_lists else _repaired(reply[start : piece.end()])
+            return value, piece.end()
     return None
 
 

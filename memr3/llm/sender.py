@@ -2,6 +2,7 @@
 
 import random
 import time
+import traceback
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -51,7 +52,8 @@ class Sender:
                     continue
                 if spent or (failure.retry_after or 0) > LONGEST_WAIT:
                     # A traceback prints the cause, so one that holds the key is left out.
-                    safe = self._endpoint.redact(str(error)) == str(error)
+                    printed = "".join(traceback.format_exception(error, limit=0))
+                    safe = self._endpoint.redact(printed) == printed
                     raise ModelError(self._explain(failure)) from (error if safe else None)
             else:
                 self._dialect.worked(first, form)

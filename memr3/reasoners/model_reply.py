@@ -71,9 +71,10 @@ def to_reading(
     draft = _CITATION.sub(labels.citation, _text(_either(fields, "draft", "answer")))
     reading = Reading(findings, action=action, query=_text(fields.get("query")) or None)
     reading.draft = draft or None
-    if first and not named and action == "answer" and draft:
-        # The question had one part, and the model went straight to its answer.
-        reading.closed = {gap.id: [finding.label for finding in findings] for gap in gaps}
+    cited = _ids(_CITATION.findall(draft))
+    if first and not named and action == "answer" and cited:
+        # The model went straight to its answer, and named the evidence there.
+        reading.closed = {gap.id: cited for gap in gaps}
     else:
         _read_gaps(reading, named, labels, gaps, first=first)
     return reading
@@ -89,7 +90,7 @@ def to_wording(text: str) -> str:
             if isinstance(value, dict):
                 value = _either(_lowered(value), "answer", "draft", "text")
             text = encodable(", ".join(map(_text, value if isinstance(value, list) else [value])))
-    if not any(map(str.isalnum, _CITATION.sub("", text))) or re.match(r'\[?\s*\{\s*"', text):
+    if not _CITATION.sub("", text).strip(" \n.,;") or re.match(r'\[?\s*\{\s*"', text):
         raise BadReplyError("it held no answer")
     if _REFUSAL.match(text) and not _CITATION.search(text):
         raise BadReplyError("it was a refusal")

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -12,6 +13,7 @@ from memr3.testing.shown import Shown, read_prompt
 from memr3.types import Action
 
 _WORD = re.compile(r"\w+")
+_COMMON = {"the", "and", "did", "does", "was", "has", "what", "when", "where", "who", "how"}
 
 
 @dataclass(frozen=True)
@@ -82,4 +84,6 @@ def answer(text: str, *, quote: str | None = None) -> Move:
 
 
 def _words(text: str) -> set[str]:
-    return set(_WORD.findall(text.casefold()))
+    """Words and pairs of them. Short and common ones say little, so they are left out."""
+    words = [w for w in _WORD.findall(text.casefold()) if len(w) > 2 and w not in _COMMON]
+    return {*words, *map(" ".join, pairwise(words))}

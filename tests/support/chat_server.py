@@ -22,7 +22,7 @@ from memr3.testing.shown import read_prompt
 
 @dataclass
 class Reply:
-    content: object = None  # any other kind of reply; None: the server's default
+    content: object = None  # any other kind of reply; None: `quote_a_snippet`
     finish_reason: str = "stop"
     refusal: str | None = None
     status: int = 200
@@ -108,7 +108,7 @@ class ChatServer:
             return Reply(reply if isinstance(reply, str) else json.dumps(reply))
         if reply.body is not None or reply.refusal or reply.hang_up:
             return reply
-        content = self.default if reply.content is None else reply.content
+        content = quote_a_snippet if reply.content is None else reply.content
         return replace(reply, content=self._resolve(content, request).content)
 
 
