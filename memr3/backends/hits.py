@@ -14,6 +14,7 @@ from memr3.times import parse_time
 from memr3.types import Snippet
 
 _TEXT_KEYS = ("text", "page_content", "content")
+_SPEAKERS = {"human": "user", "ai": "assistant"}
 
 
 def to_snippets(hits: Any) -> list[Snippet]:
@@ -34,6 +35,9 @@ def to_snippet(hit: Any) -> Snippet:
         return make_snippet(hit)
     if hasattr(hit, "page_content"):
         return make_snippet(hit.page_content, id=hit.id, metadata=hit.metadata)
+    if hasattr(hit, "content_blocks"):  # a LangChain message
+        speaker = hit.name or _SPEAKERS.get(hit.type, hit.type)
+        return make_snippet(str(hit.text), id=hit.id, speaker=speaker)
     if isinstance(hit, Mapping):
         for key in _TEXT_KEYS:
             if isinstance(hit.get(key), str):
@@ -60,9 +64,9 @@ def make_snippet(text: str, *, metadata: Mapping[str, Any] | None = None, **fiel
     speaker, session = _name(field("speaker", "role")), _name(field("session", "session_id"))
     time = _time(field("time", "timestamp", "created_at", "date"))
     # The metadata's "id" may be shared by the chunks of one document, so it cannot serve alone.
-    content = repr((text, speaker, session, time and time.isoformat(), _name(metadata.get("id"))))
+    content = text, speaker, session, time and time.isoformat(), _name(metadata.get("id"))
     return Snippet(
-        id=_name(fields.get("id")) or hashlib.blake2b(content.encode(), digest_size=8).hexdigest(),
+        id=_name(fields.get("id")) or content_id(*content),
         text=text,
         score=_score(field("score")),
         speaker=speaker,
@@ -70,6 +74,10 @@ def make_snippet(text: str, *, metadata: Mapping[str, Any] | None = None, **fiel
         session=session,
         metadata=to_json(metadata) if metadata else {},
     )
+
+
+def content_id(*content: object) -> str:
+    return hashlib.blake2b(repr(content).encode(), digest_size=8).hexdigest()
 
 
 def to_json(metadata: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,8 +1,10 @@
 """What the controller needs from a retriever."""
 
+from datetime import datetime
 from typing import Protocol
 
 from memr3.errors import BackendError
+from memr3.times import instant
 from memr3.types import Request, Snippet
 
 FILTERS = ("user", "session", "since", "until")
@@ -30,3 +32,11 @@ def refuse_filters(request: Request, backend: str, honoured: tuple[str, ...] = (
             else f"Leave {name} out, or use a function that takes it: (query, k, {name}=None)."
         )
         raise BackendError(f"{backend} cannot filter by {name}. {remedy}")
+
+
+def within(time: datetime | None, since: datetime | None, until: datetime | None) -> bool:
+    """Both ends are included. What has no time is in no period."""
+    if time is None:
+        return not (since or until)
+    moment = instant(time)
+    return not (since and moment < instant(since)) and not (until and moment > instant(until))

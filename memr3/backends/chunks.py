@@ -1,0 +1,114 @@
+"""Texts and turns, cut into chunks of a fixed number of tokens."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+from memr3.backends.hits import content_id
+from memr3.llm.tokens import count_tokens
+from memr3.text.sentences import sentence_spans
+from memr3.types import Snippet
+
+
+def chunks(items: Iterable[Snippet], size: int) -> list[Snippet]:
+    """A text is cut alone. Turns of one session and day share chunks, and stay whole if they fit."""
+    made: list[Snippet] = []
+    for sitting, group in groupby(items, _sitting):
+        if sitting is None:
+            made += (chunk for text in group for chunk in _of_text(text, size))
+        else:
+            made += _of_turns(group, size)
+    seen: Counter[str] = Counter()
+    for chunk in made:
+        seen[chunk.id] += 1
+        if seen[chunk.id] > 1:
+            chunk.id += f"~{seen[chunk.id]}"
+    return made
+
+
+def _sitting(item: Snippet) -> object:
+    if item.speaker is None and item.session is None:
+        return None
+    return item.session, item.time and item.time.date()
+
+
+def _of_text(item: Snippet, size: int) -> Iterator[Snippet]:
+    parts = _split(item.text, size - 1)
+    for number, part in enumerate(parts, 1):
+        whole = len(parts) == 1
+        holds = {"message_ids": [item.id]} if whole else {"message_id": item.id}
+        id_ = item.id if whole else f"{item.id}#{number}"
+        yield Snippet(id=id_, text=part, time=item.time, metadata=item.metadata | holds)
+
+
+def _of_turns(turns: Iterable[Snippet], size: int) -> Iterator[Snippet]:
+    held: list[Snippet] = []
+    room = 0
+    for turn in turns:
+        cost = count_tokens(f"{_speaker(turn)}{turn.text}\n")
+        if held and cost > room:
+            yield _chunk(held)
+            held = []
+        if not held:
+            room = size - count_tokens(_date_line(turn))
+        if cost <= room:
+            held.append(turn)
+            room -= cost
+        else:
+            yield from _of_long_turn(turn, room - count_tokens(_speaker(turn)) - 1)
+    if held:
+        yield _chunk(held)
+
+
+def _of_long_turn(turn: Snippet, room: int) -> Iterator[Snippet]:
+    for number, part in enumerate(_split(turn.text, room), 1):
+        chunk = _chunk([turn.model_copy(update={"text": part})])
+        chunk.id = f"{turn.id}#{number}"
+        chunk.metadata.update(message_ids=[], message_id=turn.id)
+        yield chunk
+
+
+def _chunk(turns: list[Snippet]) -> Snippet:
+    """The text has its own date line. With `session` set too, a budget would pay for it twice."""
+    first, last = turns[0], turns[-1]
+    text = _date_line(first) + "\n".join(_speaker(turn) + turn.text for turn in turns)
+    metadata: dict[str, object] = {"message_ids": [turn.id for turn in turns]}
+    if first.session is not None:
+        metadata["session"] = first.session
+    if last.time and last.time != first.time:
+        metadata["last_time"] = last.time.isoformat()
+    return Snippet(id=content_id(first.id, text), text=text, time=first.time, metadata=metadata)
+
+
+def _date_line(turn: Snippet) -> str:
+    return f"[{turn.time.day} {turn.time:%B %Y, %H:%M}]\n" if turn.time else ""
+
+
+def _speaker(turn: Snippet) -> str:
+    return f"{turn.speaker}: " if turn.speaker else ""
+
+
+def _split(text: str, size: int) -> list[str]:
+    """Parts of at most `size` tokens, cut at sentence ends where there are any."""
+    if count_tokens(text) <= size:
+        return [text]
+    parts, room = [""], size
+    for start, stop in sentence_spans(text):
+        for piece, cost in _halved(text[start:stop], size):
+            if cost > room:
+                parts.append("")
+                room = size
+            parts[-1] += piece
+            room -= cost
+    return [part.strip() for part in parts if part.strip()]
+
+
+def _halved(text: str, size: int) -> Iterator[tuple[str, int]]:
+    # Alone, a first word may take more tokens than after a space, and an estimate rounds.
+    cost = count_tokens(text) + 1
+    if cost <= size or len(text) == 1:
+        yield text, cost
+        return
+    middle = text.rfind(" ", len(text) // 4, len(text) // 2) + 1 or len(text) // 2
+    yield from _halved(text[:middle], size)
+    yield from _halved(text[middle:], size)

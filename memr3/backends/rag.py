@@ -1,0 +1,189 @@
+"""The paper's own backend: token chunks in FAISS, with an optional reranker."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+from zipfile import BadZipFile
+
+import faiss
+import numpy as np
+from numpy.typing import NDArray
+
+from memr3.backends.chunks import chunks
+from memr3.backends.embedding import embedder, embedder_name
+from memr3.backends.hits import to_snippet
+from memr3.backends.protocol import refuse_filters, within
+from memr3.errors import BackendError, InputError
+from memr3.times import parse_time
+from memr3.types import Request, Snippet
+
+Reranker = Callable[[str, list[str]], Sequence[float]]
+File = str | PathLike[str]
+
+_FORMAT = 1
+_SMALLEST_CHUNK = 32  # room for a date line, a speaker and a few words
+
+
+class RAG:
+    """Chunks of texts or of a chat, searched by meaning.
+
+    Args:
+        texts: Strings, `Document`s, or turns: snippets, or dicts with "text", "speaker", "time",
+            "session" and "id". A chunk's `metadata["message_ids"]` lists the ones it holds whole.
+        embeddings: Any LangChain `Embeddings`. By default `memr3.models.LocalEmbeddings()`.
+        chunk_tokens: The most tokens in a chunk.
+        reranker: A function from a query and texts to scores, such as `models.CrossEncoder()`.
+        candidates: How many of the nearest chunks the reranker reads.
+    """
+
+    name = "RAG"
+
+    def __init__(
+        self,
+        texts: Iterable[Any],
+        embeddings: Any = None,
+        *,
+        chunk_tokens: int = 256,
+        reranker: Reranker | None = None,
+        candidates: int = 20,
+    ) -> None:
+        _check_count("chunk_tokens", chunk_tokens, _SMALLEST_CHUNK)
+        _check_count("candidates", candidates, 1)
+        if reranker is not None and not callable(reranker):
+            raise InputError(f"reranker is {reranker!r:.60}. Give a function (query, texts).")
+        self._embeddings = embedder(embeddings)
+        self._reranker = reranker
+        self._candidates = candidates
+        made = chunks(_read(texts), chunk_tokens)
+        self._fill(made, self._embeddings.embed_documents([c.text for c in made]) if made else [])
+
+    @classmethod
+    def from_files(
+        cls, paths: File | Iterable[File], embeddings: Any = None, **options: Any
+    ) -> Self:
+        """From documents, chat exports or folders: whatever `Memory.import_file` reads."""
+        each = [paths] if isinstance(paths, str | PathLike) else paths
+        return cls((turn for path in each for turn in _read_file(path)), embeddings, **options)
+
+    def save(self, path: File) -> None:
+        """Write the chunks and their vectors to one file."""
+        header = {
+            "format": _FORMAT,
+            "embedder": embedder_name(self._embeddings),
+            "chunks": [chunk.model_dump(mode="json") for chunk in self.chunks],
+        }
+        vectors = self._index.reconstruct_n(0, len(self.chunks))
+        with Path(path).expanduser().open("wb") as file:
+            np.savez(file, header=np.frombuffer(json.dumps(header).encode(), "u1"), vectors=vectors)
+
+    @classmethod
+    def load(
+        cls,
+        path: File,
+        embeddings: Any = None,
+        *,
+        reranker: Reranker | None = None,
+        candidates: int = 20,
+    ) -> Self:
+        """Read what `save` wrote, with the same embeddings. Nothing is embedded again."""
+        try:
+            with np.load(Path(path).expanduser()) as file:
+                header, vectors = json.loads(file["header"].tobytes()), file["vectors"]
+        except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
+            raise InputError(f"cannot load {path}. Give a file that RAG.save wrote.") from error
+        if header["format"] > _FORMAT:
+            raise InputError(f"{path} was saved by a newer memr3. Upgrade, or build it again.")
+        rag = cls([], embeddings, reranker=reranker, candidates=candidates)
+        if header["embedder"] != (given := embedder_name(rag._embeddings)):
+            raise InputError(
+                f"{path} was embedded by {header['embedder']}, not {given}. "
+                "Pass the same embeddings, or build it again."
+            )
+        rag._fill([Snippet.model_validate(chunk) for chunk in header["chunks"]], vectors)
+        return rag
+
+    def retrieve(self, request: Request) -> list[Snippet]:
+        refuse_filters(request, self.name, ("session", "since", "until"))
+        if not self.chunks:
+            return []
+        count = max(request.k, self._candidates) if self._reranker else request.k
+        scores, rows = self._nearest(request, min(count, len(self.chunks)))
+        if self._reranker and rows:
+            texts = [self.chunks[row].text for row in rows]
+            scores = [float(score) for score in self._reranker(request.query, texts)]
+            if len(scores) != len(rows):
+                raise BackendError(
+                    f"RAG's reranker gave {len(scores)} scores for {len(rows)} texts. "
+                    "Have it return one for each."
+                )
+        best = sorted(zip(scores, rows, strict=True), key=lambda pair: -pair[0])[: request.k]
+        return [self.chunks[row].model_copy(update={"score": s}, deep=True) for s, row in best]
+
+    def _fill(self, made: list[Snippet], vectors: Any) -> None:
+        self.chunks = made
+        self._rows = {chunk.id: row for row, chunk in enumerate(made)}
+        matrix = _unit(vectors) if made else np.zeros((0, 1), np.float32)
+        self._index = faiss.IndexFlatIP(matrix.shape[1])
+        self._index.add(matrix)
+
+    def _nearest(self, request: Request, count: int) -> tuple[list[float], list[int]]:
+        barred = [self._rows[id_] for id_ in request.exclude if id_ in self._rows]
+        if request.session is not None or request.since or request.until:
+            barred += [row for row, chunk in enumerate(self.chunks) if not _passes(chunk, request)]
+        batch = faiss.IDSelectorBatch(np.array(barred, np.int64))
+        others = faiss.IDSelectorNot(batch)
+        query = _unit([self._embeddings.embed_query(request.query)])
+        scores, rows = self._index.search(query, count, params=faiss.SearchParameters(sel=others))
+        found = rows[0] >= 0
+        return scores[0][found].tolist(), rows[0][found].tolist()
+
+
+def _passes(chunk: Snippet, request: Request) -> bool:
+    """A chunk lies within one day, and passes a time filter that any part of it meets."""
+    if request.session not in (None, chunk.metadata.get("session")):
+        return False
+    last = parse_time(chunk.metadata.get("last_time")) or chunk.time
+    return within(last, request.since, None) and within(chunk.time, None, request.until)
+
+
+def _unit(vectors: Any) -> NDArray[np.float32]:
+    matrix = np.array(vectors, np.float32)
+    faiss.normalize_L2(matrix)
+    return matrix
+
+
+def _check_count(name: str, value: Any, least: int) -> None:
+    if not isinstance(value, int) or value < least:
+        raise InputError(f"{name} is {value!r}. Give a whole number, {least} or more.")
+
+
+def _read(texts: Any) -> Iterator[Snippet]:
+    if isinstance(texts, str | Mapping) or not isinstance(texts, Iterable):
+        raise InputError(
+            f"RAG got {texts!r:.60}. Give a list of texts or turns, such as memory.messages(). "
+            "For files, use RAG.from_files."
+        )
+    for number, item in enumerate(texts, 1):
+        try:
+            snippet = to_snippet(item._asdict() if hasattr(item, "_asdict") else item)
+        except BackendError:
+            raise InputError(
+                f'text {number} is {item!r:.60}. Give a string, a Document, or a dict with "text".'
+            ) from None
+        if snippet.text.strip():
+            yield snippet
+
+
+def _read_file(path: File) -> Iterator[Any]:
+    from memr3.importers import ImportLog, ImportOptions, read_messages
+
+    log = ImportLog()
+    for message in read_messages(Path(path).expanduser(), ImportOptions(), log):
+        if log.names_many_users:
+            raise InputError(
+                f"{path} holds several users, and a RAG has one. Import it into a Memory, "
+                "and build each user's from memory.messages(user=…)."
+            )
+        yield message
