@@ -2,7 +2,7 @@
 
     python eval/speed/big_import.py 50 500
 
-Each argument is a size in MB. Runs on Linux and macOS, and needs about three times the largest
+Each argument is a size in MB. Runs on Linux and macOS, and needs about six times the largest
 size in free disk space.
 """
 

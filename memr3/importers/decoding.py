@@ -29,7 +29,7 @@ class TextFile:
         head = source.head()
         self._encoding = _wide_encoding(head)
         self._errors = "strict"
-        if not self._encoding and _is_binary(head):
+        if head.startswith(_BINARY) or (not self._encoding and _is_binary(head)):
             raise NoChatError(
                 f"{self.name} is not a text file. Export the chat as JSON, CSV or plain text."
             )
@@ -117,7 +117,7 @@ def _wide_encoding(head: bytes) -> str:
 
 
 def _is_binary(head: bytes) -> bool:
-    return head.startswith(_BINARY) or len(_CONTROL.findall(head)) > max(2, len(head) / 50)
+    return len(_CONTROL.findall(head)) > max(2, len(head) / 50)
 
 
 def _first_chunk_that_is_not_utf8(source: Source) -> bytes | None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 from pathlib import PurePosixPath
 
@@ -17,6 +18,7 @@ from memr3.messages import Message
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
 # What people sent in a chat is not the chat, whatever it holds.
 _ATTACHMENT = re.compile(r"file[-_][A-Za-z0-9]{22}|[A-Z]{3}-\d{8}-WA\d{4}")
+_MEDIA = re.compile(r"\.(jpe?g|png|gif|webp|heic|mp[34]|m4a|mov|webm|ogg|opus|wav|tgs|pdf)", re.I)
 _IOS_ATTACHMENT = re.compile(r"\d{8}-")
 
 
@@ -32,7 +34,8 @@ class Files:
         log = self._log
         log.bytes_total += sum(source.size for source in sources)
         by_path = {source.path: source for source in sources}
-        days = [source for source in sources if len(sources) > 1 or depth if self._is_day(source)]
+        is_alone = len(sources) == 1 and len(sources[0].path.parts) == 1  # so it has no channel
+        days = [] if is_alone else list(filter(self._is_day, sources))
         yield from self._slack(days, by_path)
         done = {source.path for source in days}
         for source in (source for source in sources if source.path not in done):
@@ -56,14 +59,15 @@ class Files:
                 "one another. Unpack it and import the result."
             )
         with unpacked(source) as members:
+            declared = sum(m.size for m in members if not _MEDIA.fullmatch(m.path.suffix))
+            replace(source, packed_size=source.size).check_size(declared)
             self._log.bytes_total -= source.size
             yield from self.read(members, depth + 1)
 
     def _text(self, source: Source) -> TextFile:
         file = TextFile(source, self._options, self._log)
         self._text_bytes += source.size
-        if self._text_bytes > limits.MAX_BYTES:
-            source.check_size(self._text_bytes)
+        replace(source, packed_size=None).check_size(self._text_bytes)
         return file
 
     def _file(self, source: Source) -> Iterator[Message]:
@@ -142,7 +146,8 @@ class Files:
 
 def _is_attachment(path: PurePosixPath, siblings: dict[PurePosixPath, Source]) -> bool:
     return bool(
-        _ATTACHMENT.match(path.name)
+        _MEDIA.fullmatch(path.suffix)
+        or _ATTACHMENT.match(path.name)
         or "__uploads" in path.parts
         or (_IOS_ATTACHMENT.match(path.name) and path.with_name("_chat.txt") in siblings)
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, groupby
 from typing import Any
 
+from memr3.errors import InputError
 from memr3.importers import (
     chatgpt,
     claude,
@@ -51,15 +52,22 @@ def matches(head: str) -> bool:
 
 def reading_of(file: TextFile, options: ImportOptions, log: ImportLog) -> Reading:
     def scan() -> Iterator[str]:
+        tail = ""  # a field may span two chunks
         for chunk in file.chunks():
-            yield from (date.replace("\\/", "/") for date in _DATE_FIELD.findall(chunk))
+            *parts, tail = _DATE_FIELD.split(tail[-200:] + chunk)
+            yield from (date.replace("\\/", "/") for date in parts[1::2])
 
     return Reading(file.name, log, Clock(file.name, options, log, scan))
 
 
 def read(file: TextFile, reading: Reading) -> Iterator[Message]:
     walk = _Walk(reading)
-    yield from walk.items(records(file, progress=True), {}, 0)
+    try:
+        yield from walk.items(records(file, progress=True), {}, 0)
+    except InputError as error:
+        if walk.strangers and not walk.recognised:  # it was no chat before it broke
+            raise NoChatError(str(error)) from None
+        raise
     if walk.strangers and not walk.recognised:
         raise NoChatError(
             f"{file.name} is JSON of no known chat format: it has {walk.stranger}. "

@@ -45,7 +45,8 @@ def _drain(items: Iterator[Any]) -> None:
 class _Cursor:
     def __init__(self, name: str, chunks: Iterator[str]) -> None:
         self._name, self._chunks = name, chunks
-        self._text, self._at, self._lines_before, self._ended = "", 0, 0, False
+        self._text, self._at, self._ended = "", 0, False
+        self._chars_before = self._lines_before = 0
 
     def peek(self) -> str:
         """The next character that is not white space; empty at the end."""
@@ -78,8 +79,10 @@ class _Cursor:
 
     def _long_object(self, depth: int) -> Iterator[dict[str, Any]]:
         fields: dict[str, Any] = {}
-        streamed = False
+        streamed, start = False, self._place()
         for _ in self._members("}"):
+            if self._place() - start > limits.MAX_RECORD_CHARS:
+                raise too_long(self._name, "JSON object")
             if self.peek() != '"':
                 raise self._invalid("Expecting a name in double quotes", self._at)
             key = self._whole_value()
@@ -89,9 +92,12 @@ class _Cursor:
             elif (value := self._value(_WHOLE_CHARS)) is not _TOO_LONG:
                 fields[key] = value
             else:
-                about = {name: value for name, value in fields.items() if name not in HOLDERS}
-                yield from ({**about, key: piece} for piece in self.pieces(depth + 1))
-                streamed = True
+                if HOLDERS & fields.keys():  # the short ones came first
+                    yield fields
+                    fields = {name: fields[name] for name in fields if name not in HOLDERS}
+                for piece in self.pieces(depth + 1):
+                    yield {**fields, key: piece}
+                streamed, start = True, self._place()
         if not streamed or HOLDERS & fields.keys():
             yield fields
 
@@ -103,6 +109,9 @@ class _Cursor:
             if self.peek() != closer:
                 self._take(",")
         self._at += 1
+
+    def _place(self) -> int:
+        return self._chars_before + self._at
 
     def _take(self, mark: str) -> None:
         if self.peek() != mark:
@@ -140,6 +149,7 @@ class _Cursor:
     def _read_more(self) -> None:
         """At least double what is unread, so that retrying a long value takes linear time."""
         self._lines_before += self._text.count("\n", 0, self._at)
+        self._chars_before += self._at
         parts = [self._text[self._at :]]
         wanted = min(len(parts[0]), limits.MAX_RECORD_CHARS - len(parts[0]))
         for chunk in self._chunks:

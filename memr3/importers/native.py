@@ -33,7 +33,7 @@ def read(record: Record, reading: Reading) -> Iterator[Message]:
     when = parse_time(time, f"A time in {reading.name}")
     metadata = reading.metadata(record.get("metadata"))
     message = Message(text, name, speaker, when, session, metadata, user)
-    if name is None:
+    if not name:
         message = message._replace(id=reading.ids.unique(digest(str(session), content(message))))
     yield message
 

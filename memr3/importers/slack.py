@@ -21,6 +21,7 @@ class Workspace:
 
     users: dict[str, str] = field(default_factory=dict)
     channels: dict[str, str] = field(default_factory=dict)
+    _sessions: dict[str, str] = field(default_factory=dict)
 
     def add_users(self, records: Iterable[Record]) -> None:
         for user in records:
@@ -32,11 +33,11 @@ class Workspace:
         for channel in records:
             if (name := label(channel, "name")) and (key := label(channel, "id")):
                 self.channels[key] = name
+                self._sessions[name] = f"slack-{name}-{key}"
 
     def session(self, channel: str) -> str:
         """Most workspaces have a #general. Its id tells them apart."""
-        key = next((f"-{key}" for key, name in self.channels.items() if name == channel), "")
-        return f"slack-{channel}{key}"
+        return self._sessions.get(channel, f"slack-{channel}")
 
 
 def matches(record: Record) -> bool:

@@ -1,0 +1,101 @@
+import json
+
+import pytest
+
+from memr3 import Memory
+from memr3.cli.app import main
+
+CHAT = "01/02/24, 10:00 - Ana: I moved to Porto\n01/02/24, 10:01 - Bo: <Media omitted>\n"
+CHAT += "01/02/24, 10:02 - Bo: Nice\n"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Import `content` into t.db. Gives the exit status, stdout and stderr."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(content, *flags, name="my chät.txt"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        with pytest.raises(SystemExit) as end:
+            main(["import", name, "--db", "t.db", "--no-embeddings", *flags])
+        return end.value.code, *capsys.readouterr()
+
+    return run
+
+
+def stored(user=None):
+    with Memory("t.db", embeddings=None) as memory:
+        return memory.messages(user=user)
+
+
+def test_a_newer_export_adds_only_what_is_new(run):
+    status, out, _ = run(CHAT)
+    assert status == 0
+    assert out.splitlines() == [
+        "Added 2 messages; 0 already present; 1 skipped.",
+        "  skipped 1: media without text",
+        "Read as: whatsapp",
+        "User: default",
+    ]
+    _, out, err = run(CHAT + "01/02/24, 10:03 - Ana: Visit!\n", "--json", name="new.txt")
+    report = json.loads(out)
+    assert (report["added"], report["duplicates"], report["skipped"]) == (1, 2, 1)
+    assert (report["skip_reasons"], report["conflicts"]) == ({"media without text": 1}, [])
+    assert "--day-first" in report["warnings"][0]
+    assert err.count("--day-first") == 1
+    assert [m.text for m in stored()] == ["I moved to Porto", "Nice", "Visit!"]
+
+
+@pytest.mark.parametrize(("flag", "day"), [("--day-first", "02-01"), ("--month-first", "01-02")])
+def test_options_settle_dates_and_zone(run, flag, day):
+    _, _, err = run(CHAT, flag, "--timezone", "+05:30", "--user", "ana")
+    assert "Warning" not in err
+    assert stored("ana")[0].time.isoformat() == f"2024-{day}T10:00:00+05:30"
+
+
+def test_columns_and_encoding_can_be_named(run):
+    table = "Кто;Что\nИван;Да\n".encode("cp1251")
+    run(table, "--encoding", "cp1251", "--column", "speaker=Кто", "--column", "text=Что")
+    assert [(m.speaker, m.text) for m in stored()] == [("Иван", "Да")]
+
+
+def test_a_dry_run_counts_and_changes_nothing(run, tmp_path):
+    assert run(CHAT, "--dry-run")[1].startswith("Would add 2 messages; 0 already present")
+    assert not (tmp_path / "t.db").exists()
+    run(CHAT)
+    _, out, _ = run(CHAT + "01/02/24, 10:03 - Ana: Visit!\n", "--dry-run")
+    assert out.startswith("Would add 1 message; 2 already present")
+    assert len(stored()) == 2
+
+
+def test_a_conflict_is_reported(run):
+    run('[{"id": "m1", "speaker": "Ana", "text": "Porto"}]')
+    _, out, err = run('[{"id": "m1", "speaker": "Ana", "text": "Oslo"}]')
+    assert "1 conflict not stored" in out
+    assert "m1" in err
+
+
+def test_a_document_is_called_one(run):
+    assert "Read as: document" in run("Buy milk.")[1]
+
+
+def test_a_file_that_breaks_off_stores_nothing(run):
+    lines = "".join(f'{{"role": "user", "content": "note {n}"}}\n' for n in range(2500))
+    status, out, err = run(lines + '{"role": "us')
+    assert (status, out, stored()) == (1, "", [])
+    assert "truncated" in err.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--day-first", "--month-first"], "one of them"),
+        (["--column", "Body"], "FIELD=HEADER"),
+        (["--timezone", "Porto"], "Europe/Lisbon"),
+        (["--encoding", "klingon"], "utf-8"),
+    ],
+)
+def test_a_bad_option_is_one_line(run, flags, cause):
+    status, out, err = run(CHAT, *flags)
+    assert (status, out, err.count("\n")) == (1, "", 1)
+    assert cause in err

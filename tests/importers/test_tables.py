@@ -1,0 +1,102 @@
+import pytest
+
+from memr3.errors import InputError
+
+CLEAN = 'speaker,time,text\nAna,2024-03-20 10:00,"Hi, ""Bo""\nand all"\nBo,2024-03-21 15:30,NA\n'
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", ";").replace("Hi;", "Hi,"),
+        CLEAN.replace(",", "\t").replace("Hi\t", "Hi,"),
+        CLEAN.replace("speaker,time,text", " Sender , Created At (UTC) ,MESSAGE"),
+        "sep=,\n" + CLEAN,
+        "Messages,,\nExported by Ana, in March\n\n" + CLEAN,
+        CLEAN.replace("\nBo", "\n\n,,\nspeaker,time,text\nBo") + "\nTotal: 2\n",
+    ],
+)
+@pytest.mark.parametrize("name", ["chat.csv", "chat.txt", "chat"])
+def test_a_table_as_people_save_it_equals_the_clean_one(load, text, name):
+    got = load(text, name)
+    assert got.said == [("Ana", 'Hi, "Bo"\nand all'), ("Bo", "NA")]
+    assert got.messages == load(CLEAN).messages
+    assert got.log.warnings == []
+
+
+@pytest.mark.parametrize(
+    ("spelling", "time"),
+    [
+        ("2024-03-20T15:30:00.250+01:00", "2024-03-20T15:30:00+01:00"),
+        ("1710948600", "2024-03-20T15:30:00+00:00"),
+        ("1710948600000", "2024-03-20T15:30:00+00:00"),
+        ("2024-03-20 15:30:00 UTC", "2024-03-20T15:30:00+00:00"),
+        ("20/03/2024 15:30 +0100", "2024-03-20T15:30:00+01:00"),
+        ("Wed Mar 20 2024 15:30:00 GMT+0100 (CET)", "2024-03-20T15:30:00+01:00"),
+        ("March 20, 2024 at 3:30 PM EDT", "2024-03-20T15:30:00-04:00"),
+        ("3/20/24 3:30 pm", "2024-03-20T15:30:00"),
+        ("20.03.2024, 15:30", "2024-03-20T15:30:00"),
+        ("2024年3月20日 下午3:30", "2024-03-20T15:30:00"),
+        ("20-Mar-24", "2024-03-20T00:00:00"),
+        ("20240320", "2024-03-20T00:00:00"),
+        ("45371.6458333", "2024-03-20T15:30:00"),
+    ],
+)
+def test_date_spellings(load, spelling, time):
+    got = load(f'date,text\n"{spelling}",Hi')
+    assert (got.times, got.log.warnings) == ([time], [])
+
+
+@pytest.mark.parametrize(
+    "value", ["00:01:30", "00:16:16,059", "12.5", "1500", "March 20", "Monday", "31/02/2024"]
+)
+def test_what_is_no_date_never_becomes_one(load, value):
+    got = load(f'time,text\n"{value}",Hi\n,Bye')
+    assert got.times == [None, None]
+    assert value in got.log.warnings[0]
+
+
+def test_a_date_column_and_a_time_column_make_one_time(load):
+    got = load("Date,Time,From,Body\n01/02/2024,9:05 PM,Ana,Hi\n20/02/2024,,Bo,Yo")
+    assert got.times == ["2024-02-01T21:05:00", "2024-02-20T00:00:00"]
+
+
+def test_ambiguous_dates_warn_since_rows_may_be_in_any_order(load):
+    assert "--day-first" in load("date,text\n05/02/24,a\n01/03/24,b").log.warnings[0]
+
+
+def test_conversations_interleave_in_source_order(load):
+    got = load("chat_id,role,text\n1,Human,a\n2,system,x\n2,user,b\n3,user,c\n2,bot,d\n1,AI,e")
+    assert [(s[0], t) for s, t in got.said] == list(zip("uuuaa", "abcde", strict=True))
+    assert [m.session[0] for m in got.messages] == list("12321")
+    assert got.log.skipped == {"system prompt": 1}
+
+
+@pytest.mark.parametrize("header", ["question,answer", "User,Bot", "message,response"])
+def test_a_question_and_its_answer_are_two_messages(load, header):
+    got = load(f"{header}\nWhere?,Porto\nWhy?,")
+    assert got.said == [("user", "Where?"), ("assistant", "Porto"), ("user", "Why?")]
+
+
+def test_columns_can_be_named_and_the_error_lists_them(load):
+    text = "Person;Words\nAna;Hi\n"
+    with pytest.raises(InputError, match=r"'Person', 'Words'.*--column text="):
+        load(text, "a.csv")
+    assert load(text, columns={"text": "words", "speaker": "Person"}).said == [("Ana", "Hi")]
+    with pytest.raises(InputError, match=r"'Body'.*'Person', 'Words'"):
+        load(text, columns={"text": "Body"})
+
+
+def test_a_long_cell_is_read(load):
+    assert load("speaker,text\nAna," + "x" * 200_000).texts == ["x" * 200_000]
+
+
+def test_bad_quoting_loses_nothing_in_silence(load):
+    with pytest.raises(InputError, match=r"truncated.*row 3"):
+        load('speaker,text\nAna,Hi\nBo,"cut o')
+    tabs = load('speaker\ttext\nAna\t"Hi\nBo\tYo')
+    commas = load("speaker,text\nAna,Hi, Bo")
+    assert (tabs.texts, commas.texts) == (['"Hi', "Yo"], ["Hi, Bo"])
+    assert tabs.log.warnings and commas.log.warnings

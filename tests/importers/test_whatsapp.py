@@ -1,0 +1,137 @@
+import pytest
+
+from memr3.errors import InputError
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "20/01/19, 21:23 - ",
+        "20.01.2019 21:23 - ",
+        "20-01-2019 21.23 – ",
+        "2019-01-20, 9:23 p.m. - ",
+        "1/20/19, 9:23\u202fPM - ",
+        "20/1/19 9:23\xa0p.\xa0m. - ",
+        "\ufeff[20/01/2019, 21:23:00] ",
+        "\u200e[2019/1/20 下午9:23:00] ",
+        "2019. 1. 20. 오후 9:23 - ",
+        "20.01.19, 9:23 nachm. - ",
+        "20.1.2019 klo 21.23 - ",
+        "20/01/2019 à 21:23 - ",
+        "\u200f٢٠\u200f/١\u200f/٢٠١٩، ٩:٢٣ م - ",
+        "[20/1/2562 BE, 21:23:00] ",
+        "[21:23, 20/01/2019] ",
+        "20/01/19 21:23:00: ",
+    ],
+)
+def test_header_variants(load, header):
+    got = load(f"{header}\u202aAna\u202c: Note: hi\n\nmore\n")
+    assert (got.said, got.times) == ([("Ana", "Note: hi\n\nmore")], ["2019-01-20T21:23:00"])
+    assert (got.log.formats, got.log.warnings) == (["whatsapp"], [])
+
+
+def test_twelve_am_is_midnight_and_a_zone_can_be_named(load):
+    got = load("7/20/19, 12:05 AM - A: x\n7/20/19, 12:05 PM - A: y", timezone="Europe/Lisbon")
+    assert got.times == ["2019-07-20T00:05:00+01:00", "2019-07-20T12:05:00+01:00"]
+
+
+def on(*dates):
+    return "".join(f"{date}, 10:00 - Ana: Hi\n" for date in dates)
+
+
+@pytest.mark.parametrize(
+    ("dates", "first"),
+    [
+        (["01/02/24", "13/02/24"], "2024-02-01"),
+        (["01/02/24", "01/13/24"], "2024-01-02"),
+        (["05/02/24", "01/03/24"], "2024-02-05"),
+        (["02/05/24", "03/01/24"], "2024-02-05"),
+        (["24/03/30", "24/04/02"], "2024-03-30"),
+        (["03/03/24"], "2024-03-03"),
+    ],
+)
+def test_the_date_order_is_settled_by_the_whole_file(load, dates, first):
+    got = load(on(*dates))
+    assert (got.times[0][:10], got.log.warnings) == (first, [])
+
+
+def test_an_ambiguous_order_warns_until_an_option_settles_it(load):
+    text = on("01/02/24", "01/03/24")
+    (warning,) = load(text).log.warnings
+    assert "--day-first" in warning and "--month-first" in warning
+    for day_first, day in ((True, "2024-02-01"), (False, "2024-01-02")):
+        got = load(text, day_first=day_first)
+        assert (got.times[0][:10], got.log.warnings) == (day, [])
+    with pytest.raises(InputError, match=r"20/01/24.*Leave out --month-first"):
+        load(on("20/01/24"), day_first=False)
+
+
+def test_a_date_of_another_calendar_is_no_time(load):
+    got = load(on("1402/05/24"))
+    assert got.times == [None]
+    assert "1402/05/24" in got.log.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("<Media omitted>", None),
+        ("<Médias omis>", None),
+        ("<Multimedia omitido>\nMira esto", "Mira esto"),
+        ("IMG-20190120-WA0001.jpg (bifogad fil)", None),
+        ("IMG-20190120-WA0001.jpg (file attached)\nMy cat", "My cat"),
+        ("Our plan.pdf (file attached)\nOur plan.pdf", None),
+        ("Diese Nachricht wurde gelöscht.", None),
+        ("You deleted this message", None),
+        ("Missed voice call", None),
+        ("null", None),
+        ("Standort: https://maps.google.com/?q=41.1,-8.6", None),
+        ("", None),
+        ("Soon <This message was edited>", "Soon"),
+        ("Bald <Diese Nachricht wurde bearbeitet.>", "Bald"),
+        ("POLL:\nWhen?\nOPTION: Now (1 vote)", ...),
+        ("I <3 you and <b>this</b>", ...),
+        ("<div>\nhello\n</div>", ...),
+        ("see example.com (it is good)", ...),
+        ("This message was deleted by my cat", ...),
+        ("\u200fשלום", "שלום"),
+        ("copied:\n[10:15, 2/3/2024] Bo: hi", ...),
+    ],
+)
+def test_android_placeholders(load, text, kept):
+    got = load(f"20/01/19, 11:23 - Ana: {text}\n20/01/19, 11:24 - Bo: end")
+    assert got.texts[:-1] == ([] if kept is None else [text if kept is ... else kept])
+    assert got.log.skipped.total() == (kept is None)
+
+
+@pytest.mark.parametrize(
+    ("mark", "text", "kept"),
+    [
+        ("", "\u200eViestit ja puhelut on salattu.", None),
+        ("\u200e", "\u200ekuva jätetty pois", None),
+        ("\u200f", "\u200fהתמונה הושמטה", None),
+        ("\u200e", "My cat \u200eimage omitted", "My cat"),
+        ("\u200e", "My cat \u200e<Anhang: 00000012-PHOTO.jpg>", "My cat"),
+        ("\u200e", "plan.pdf • \u200e3 pages \u200edocument omitted", None),
+        ("\u200e", "Look\nhere \u200e<attached: 00000012-PHOTO.jpg>", "Look\nhere"),
+        ("", "Pian \u200e<Tätä viestiä muokattiin>", "Pian"),
+        ("", "\u200eUMFRAGE:\nWann?\n\u200eOPTION: Jetzt", "UMFRAGE:\nWann?\nOPTION: Jetzt"),
+    ],
+)
+def test_ios_flags_its_own_text_in_any_language(load, mark, text, kept):
+    got = load(f"{mark}[20/01/19, 11:23:00] Ana: {text}\n[20/01/19, 11:24:00] Bo: end")
+    assert got.texts[:-1] == ([kept] if kept else [])
+
+
+def test_system_lines_are_skipped_whatever_they_quote(load):
+    got = load(
+        '20/01/19, 11:20 - Ana changed the subject to "Plan: B"\n'
+        "20/01/19, 11:21 - Bo left\n"
+        "20/01/19, 11:22 - +1 (555) 010-0000: Hi\n"
+    )
+    assert (got.said, got.log.skipped) == ([("+1 (555) 010-0000", "Hi")], {"notice": 2})
+
+
+def test_a_zip_gives_the_chat_and_not_what_was_sent_in_it(load, zipped):
+    files = {"_chat.txt": on("20/01/19"), "00000002-list.txt": "milk", "1.jpg": b"\xff\xd8\xff\0"}
+    assert load(zipped(files)).said == [("Ana", "Hi")]
