@@ -109,5 +109,14 @@ class Answer(BaseModel):
     def __str__(self) -> str:
         return self.text
 
+    def _repr_html_(self) -> str:
+        from memr3.viz import answer_html
+
+        return answer_html(self)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """IPython's text form. The full `repr` would put every snippet in a notebook twice more."""
+        printer.text(f"{self.text}\n(stop_reason: {self.stop_reason})")
+
 
 Step.model_rebuild()

@@ -1,0 +1,47 @@
+"""The templates. Whatever they print is escaped."""
+
+import re
+from datetime import datetime
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from memr3.text.periods import spell
+
+# Control codes, direction overrides (they make text read as other text) and lone surrogates.
+_UNSHOWABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
+
+
+def render(template: str, **values: Any) -> str:
+    return _UNSHOWABLE.sub("\ufffd", _environment().get_template(template).render(values))
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 0.9995:
+        return f"{round(seconds * 1000) or '<1'} ms"
+    return f"{seconds:,.1f} s"
+
+
+def moment(time: datetime) -> str:
+    """The date, and the time on the speaker's own clock unless it is midnight."""
+    return spell(time) + (f", {time:%H:%M}" if time.hour or time.minute else "")
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("memr3.viz"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        counted=count, duration=duration, moment=moment, number="{:,}".format
+    )
+    return environment
