@@ -26,14 +26,14 @@ def import_messages(
     known = [field.name for field in fields(ImportOptions)]
     if unknown := options.keys() - set(known):
         raise InputError(f"import has no option {min(unknown)!r}. It has: {', '.join(known)}.")
-    log = ImportLog()
+    name, log = user_name(user), ImportLog()
     messages = read_messages(path, ImportOptions(**options), log)
     if user is not None:
         messages = _for_one_user(messages, log)
     if progress:
         messages = _reporting(messages, log, progress)
-    with database.write() as db:
-        report = write_messages(db, messages, user_name(user))
+    with database.apart() as own, own.write() as db:
+        report = write_messages(db, messages, name)
         if dry_run:
             db.rollback()
     report.count_skipped(log.skipped)

@@ -1,5 +1,9 @@
 """The store's tables. To change them, add a migration; never edit one that has shipped."""
 
+import sqlite3
+from contextlib import closing
+from functools import cache
+
 APPLICATION_ID = 0x6D723321  # "mr3!" in the file's header
 
 _M001_MESSAGES = """
@@ -54,3 +58,20 @@ CREATE TABLE vectors (passage INTEGER PRIMARY KEY, vector BLOB NOT NULL);
 
 # A file's format version, kept in `PRAGMA user_version`, is how many of these have run.
 MIGRATIONS = [_M001_MESSAGES]
+
+
+def migrate(db: sqlite3.Connection, version: int) -> None:
+    for script in MIGRATIONS[version:]:
+        for statement in script.split(";\n"):  # `executescript` would commit
+            db.execute(statement)
+    db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+    db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+@cache
+def objects() -> dict[str, tuple[str, str]]:
+    """The table and the SQL of everything in a sound store, by name, in the order made."""
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
+        migrate(db, 0)
+        rows = db.execute("SELECT name, tbl_name, sql FROM sqlite_master WHERE sql NOT NULL")
+        return {name: (table, sql) for name, table, sql in rows}

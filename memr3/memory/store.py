@@ -1,25 +1,35 @@
 """`Memory`: the embedded store's front."""
 
+import os
+import sqlite3
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
-from memr3.errors import InputError, MemR3Warning
-from memr3.memory import backlog, reading
-from memr3.memory.database import Database
+from memr3.errors import InputError, MemR3Warning, StoreError
+from memr3.memory import backlog, changing, exporting, reading, repair
+from memr3.memory.backlog import Progress
+from memr3.memory.database import LONG_WAIT, Database
 from memr3.memory.embedder import Embedder
+from memr3.memory.faults import CannotWriteError, DamagedError
 from memr3.memory.intake import read_batch
+from memr3.memory.scrubbing import scrub
 from memr3.memory.searching import Reranker, Searcher
-from memr3.memory.users import find_user, user_name
+from memr3.memory.users import find_user, label, user_name
 from memr3.memory.writing import Report, write_messages
+from memr3.text import words
 from memr3.times import When, parse_period, parse_time
 from memr3.types import Request, Snippet
 
-Progress = Callable[[int, int], None]  # done, total
+T = TypeVar("T")
+
+_WAIT_FOR_READERS = 30.0  # seconds
 
 
 class Memory:
@@ -28,10 +38,11 @@ class Memory:
     Args:
         path: The file, which is made if need be. With none, the store is in RAM.
         embeddings: "auto" (what the file was made with, else the default model), None for words
-            only, "multilingual", or any LangChain `Embeddings`.
+            only, "default", "multilingual", or any LangChain `Embeddings`.
         reranker: A function from a query and texts to scores, such as `models.CrossEncoder()`.
 
-    Wherever `user` is left out, it is the one user named "default", never all users.
+    Wherever `user` is left out, it is the one user named "default". Only `export` then
+    covers all users.
     """
 
     round_tokens = 1280  # it serves single turns, so five of them would be a thin round
@@ -44,8 +55,10 @@ class Memory:
         reranker: Reranker | None = None,
     ) -> None:
         in_ram = path is None or path == ":memory:"
-        self._database = Database(None if in_ram else Path(path or "").expanduser())
+        self._database = Database(None if in_ram else _as_path(path))
         try:
+            repair.check(self._database)
+            self._scrub_if_free()
             self._embedder = Embedder(self._database, embeddings)
         except BaseException:
             self._database.close()
@@ -67,8 +80,7 @@ class Memory:
         name = user_name(user)
         skipped: Counter[str] = Counter()
         batch = list(read_batch(messages, session, skipped))
-        with self._database.write() as db:
-            report = write_messages(db, batch, name)
+        report = self._write(lambda db: write_messages(db, batch, name))
         report.ids = [str(message.id) for message in batch]
         report.count_skipped(skipped)
         return _warn_of(report)
@@ -85,16 +97,28 @@ class Memory:
         """Store the messages of a chat export, all or none. Importing it again changes nothing."""
         from memr3.memory.importing import import_messages
 
-        source = Path(path).expanduser()
-        return _warn_of(import_messages(self._database, source, user, dry_run, progress, options))
+        work = partial(import_messages, self._database, _as_path(path), user, dry_run, progress)
+        return _warn_of(self._mending(lambda: work(options)))
 
-    def index(self, *, progress: Progress | None = None) -> int:
-        """Embed the passages that have no vector yet, and return how many. It can be resumed."""
-        with self._database.read() as db:
-            pending = backlog.pending(db)
-        if not pending or not self._embedder.ready(asked_to_index=True):
+    def index(
+        self, *, rebuild: bool = False, embeddings: Any = "auto", progress: Progress | None = None
+    ) -> int:
+        """Embed the passages that have no vector yet, and return how many. It can be resumed.
+
+        `rebuild` first makes the word index afresh and drops the vectors. With it, `embeddings`
+        names the store's embedder from now on.
+        """
+        if rebuild:
+            with self._database.write():  # refuse a read-only store before any work
+                pass
+            repair.rebuild(self._database)
+            self._embedder.start_afresh(embeddings)
+            self._scrub_if_free()
+        elif not (isinstance(embeddings, str) and embeddings == "auto"):
+            raise InputError("another embedder means embedding afresh. Add rebuild=True.")
+        if embeddings is None:
             return 0
-        return backlog.embed(self._database, self._embedder, pending, progress)
+        return self._mending(lambda: backlog.embed_all(self._database, self._embedder, progress))
 
     def search(
         self,
@@ -118,10 +142,11 @@ class Memory:
             raise InputError(f"the query is {request.query!r:.60}. Give a string.")
         if not isinstance(request.k, Integral) or request.k < 1:
             raise InputError(f"k is {request.k!r}. Give a whole number, 1 or more.")
-        return self._searcher.search(request)
+        return self._mending(lambda: self._searcher.search(request))
 
     def messages(self, *, user: str | None = None, session: str | None = None) -> list[Snippet]:
         """Whole messages, by time, ties in the order added."""
+        session = None if session is None else label(session, "session")
         with self._database.read() as db:
             found = find_user(db, user_name(user))
             return list(reading.whole_messages(db, found.key, session)) if found else []
@@ -131,7 +156,55 @@ class Memory:
         with self._database.read() as db:
             return [name for (name,) in db.execute("SELECT name FROM users ORDER BY name")]
 
+    def sessions(self, *, user: str | None = None) -> list[exporting.Session]:
+        """Each session's `name`, count of `messages`, and `first` and `last` time."""
+        with self._database.read() as db:
+            return exporting.sessions(db, user_name(user))
+
+    def vectors(self, *, user: str | None = None) -> Iterator[tuple[Snippet, list[float]]]:
+        """Each embedded passage with its unit vector, for moving to another engine."""
+        return exporting.vectors(self._database, user_name(user))
+
+    def export(self, path: str | PathLike[str], *, user: str | None = None) -> int:
+        """Write JSONL that imports back to an equal store, and return how many messages.
+
+        It is a backup: with no `user`, it holds every user.
+        """
+        name = None if user is None else user_name(user)
+        return exporting.export(self._database, _as_path(path), name)
+
+    def correct(self, id: str, text: str, *, user: str | None = None) -> None:
+        """Replace a message's text. The old text is erased as by `forget`."""
+        name, id_ = user_name(user), label(id, "the id")
+        self._write(lambda db: changing.correct(db, name, id_, text))
+        self._erase()
+
+    def forget(
+        self,
+        *,
+        ids: Iterable[str] | str | None = None,
+        session: str | None = None,
+        user: str | None = None,
+        since: When | None = None,
+        until: When | None = None,
+        dry_run: bool = False,
+    ) -> int:
+        """Erase the user's messages that meet every condition given, and return how many.
+
+        `user` alone means all of that user. A passage's id stands for its whole message. The file
+        is rewritten, so that the text leaves its bytes: forget many ids in one call.
+        """
+        target = changing.Target.of(ids, session, user, since, until)
+        if dry_run:
+            with self._database.read() as db:
+                return len(changing.select(db, target))
+        count = self._write(lambda db: changing.forget(db, target))
+        self._erase()
+        return count
+
     def close(self) -> None:
+        with suppress(StoreError):
+            self._scrub_if_free()
         self._database.close()
 
     def __enter__(self) -> Self:
@@ -139,6 +212,45 @@ class Memory:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _write(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        def attempt() -> T:
+            with self._database.write() as db:
+                return work(db)
+
+        return self._mending(attempt)
+
+    def _mending(self, work: Callable[[], T]) -> T:
+        """If the work meets damage, rebuild the indexes and try once more."""
+        with suppress(DamagedError):
+            return work()
+        repair.rebuild(self._database)
+        self._scrub_if_free()
+        return work()
+
+    def _erase(self) -> None:
+        """Clear what was just deleted out of this process's caches and the file's bytes."""
+        self._searcher.clear()
+        words._stem.__self__.clear()  # type: ignore[attr-defined]
+        try:
+            self._mending(lambda: scrub(self._database, LONG_WAIT, _WAIT_FOR_READERS))
+        except CannotWriteError as error:
+            raise StoreError(
+                f"no search finds the old text now, but it is still in the file's bytes: {error} "
+                "The next forget, or opening the store again, erases it."
+            ) from error
+
+    def _scrub_if_free(self) -> None:
+        """Finish an erasure that was cut short, unless that would mean waiting."""
+        with suppress(CannotWriteError, DamagedError):
+            scrub(self._database, 0, 0)
+
+
+def _as_path(given: Any) -> Path:
+    with suppress(TypeError, ValueError, RuntimeError):
+        if given and b"\0" not in os.fsencode(given):
+            return Path(given).expanduser()
+    raise InputError(f"the path is {given!r:.60}. Give a file's name.")
 
 
 def _warn_of(report: Report) -> Report:

@@ -2,6 +2,7 @@
 
 import sqlite3
 from typing import NamedTuple
+from uuid import UUID
 
 from memr3.errors import InputError
 
@@ -17,9 +18,16 @@ class User(NamedTuple):
 def user_name(given: str | None) -> str:
     if given is None:
         return DEFAULT_USER
-    if not isinstance(given, str) or not given.strip() or not _is_unicode(given):
+    if not isinstance(given, str) or not given.strip() or not is_unicode(given):
         raise InputError(f"user is {given!r}. Give a name as a string, or leave it out.")
     return given
+
+
+def label(given: object, what: str) -> str:
+    """An id or a session's name, in the forms that `add` takes."""
+    if isinstance(given, int | UUID) or (isinstance(given, str) and is_unicode(given)):
+        return str(given)
+    raise InputError(f"{what} is {given!r:.60}. Give a string.")
 
 
 def find_user(db: sqlite3.Connection, name: str) -> User | None:
@@ -41,5 +49,9 @@ def mark_changed(db: sqlite3.Connection, user: int, *, appended: bool) -> None:
     )
 
 
-def _is_unicode(text: str) -> bool:
+def mark_all_changed(db: sqlite3.Connection) -> None:
+    db.execute("UPDATE users SET revision = revision + 1, epoch = epoch + 1")
+
+
+def is_unicode(text: str) -> bool:
     return text.encode(errors="replace").decode() == text

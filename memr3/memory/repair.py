@@ -1,0 +1,135 @@
+"""Noticing that the indexes are stale or damaged, and making them again from the messages."""
+
+import sqlite3
+from collections.abc import Iterable
+from contextlib import suppress
+
+from memr3.memory import backlog, faults, passages, schema
+from memr3.memory.database import Database, save_setting, setting
+from memr3.memory.passages import PART_BITS
+from memr3.memory.scrubbing import mark_for_scrub
+from memr3.memory.users import mark_all_changed
+from memr3.text.words import STEMMER_VERSION
+
+_INDEXES = ("passages", "words", "postings")  # with FTS5's own tables, named "words_..."
+_SMALL_STORE_BYTES = 8 << 20  # up to this size, checking every page takes milliseconds
+_LAST_PART = (1 << PART_BITS) - 1
+_BATCH = 2000
+
+
+def check(database: Database) -> None:
+    """Rebuild the indexes if they are not sound. The cost does not grow with the store."""
+    with suppress(faults.DamagedError), database.read() as db:
+        if _is_sound(db):
+            return
+    rebuild(database, unless_sound=True)
+
+
+def rebuild(database: Database, *, unless_sound: bool = False) -> None:
+    """If the damage is not in an index, this raises and changes nothing."""
+    with database.mend() as db:
+        sources = {t for t, _ in schema.objects().values() if not _is_index(t)} - {"vectors"}
+        if broken := _broken(db, sources):
+            raise faults.damaged(database.path, f"its table {broken[0]} cannot be read")
+        if unless_sound:
+            if not (setting(db, "index") or db.execute("SELECT 1 FROM users").fetchone()):
+                save_setting(db, "index", _version())  # a new store
+            with suppress(sqlite3.DatabaseError):
+                if _is_sound(db):  # another process may have been quicker
+                    return
+        old_parts = set() if _broken(db, ["passages"]) else _parts(db)
+        _replace_tables(db, with_vectors=bool(_broken(db, ["vectors"])))
+        rows = db.execute("SELECT key, user, session, speaker, instant, text FROM messages")
+        while batch := rows.fetchmany(_BATCH):
+            passages.index_messages(db, batch)
+        moved = [(key,) for key, _, _ in _parts(db) - old_parts]
+        db.executemany("DELETE FROM vectors WHERE passage = ?", moved)
+        db.execute("DELETE FROM vectors WHERE passage NOT IN (SELECT key FROM passages)")
+        backlog.reopen(db)
+        save_setting(db, "index", _version())
+        mark_all_changed(db)
+        mark_for_scrub(db)  # which also frees the old tables' pages
+
+
+def _version() -> str:
+    return f"{passages.INDEX_VERSION} {STEMMER_VERSION}"
+
+
+def _is_index(table: str) -> bool:
+    return table in _INDEXES or table.startswith("words_")
+
+
+def _names(db: sqlite3.Connection) -> set[str]:
+    return {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
+
+
+def _is_sound(db: sqlite3.Connection) -> bool:
+    if schema.objects().keys() - _names(db) or setting(db, "index") != _version():
+        return False
+    (size,) = db.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+    if size[0] <= _SMALL_STORE_BYTES and not _is_whole(db):
+        return False
+    ends = db.execute(
+        """SELECT key, user FROM messages
+           WHERE key IN ((SELECT min(key) FROM messages), (SELECT max(key) FROM messages))"""
+    )
+    return all(_is_indexed(db, key, user) for key, user in ends.fetchall())
+
+
+def _is_whole(db: sqlite3.Connection) -> bool:
+    stored = {table for table, sql in schema.objects().values() if "VIRTUAL" not in sql}
+    if _broken(db, stored):
+        return False
+    (agree,) = db.execute(
+        f"""SELECT (SELECT count(*) FROM passages) = (SELECT count(*) FROM words_content)
+               AND (SELECT count(*) FROM messages)
+                 = (SELECT count(*) FROM passages WHERE key & {_LAST_PART} <= 1)"""
+    ).fetchone()
+    return bool(agree)
+
+
+def _is_indexed(db: sqlite3.Connection, message: int, user: int) -> bool:
+    """Whether the message has a passage, which its first word finds, and the vector it should."""
+    row = db.execute(
+        """SELECT p.key, w.terms, p.key IN (SELECT passage FROM vectors)
+           FROM passages p CROSS JOIN words w ON w.rowid = p.key
+           WHERE p.user = ? AND p.key BETWEEN ? AND ? LIMIT 1""",
+        (user, message << PART_BITS, message << PART_BITS | _LAST_PART),
+    ).fetchone()
+    if row is None or (not row[2] and message <= backlog.embedded_through(db)):
+        return False
+    query = "SELECT 1 FROM words WHERE words MATCH ? AND rowid = ?"
+    phrases = ['"' + term.replace('"', '""') + '"' for term in str(row[1]).split()[:1]]
+    return all(db.execute(query, (phrase, row[0])).fetchone() for phrase in phrases)
+
+
+def _broken(db: sqlite3.Connection, tables: Iterable[str]) -> list[str]:
+    def is_readable(table: str) -> bool:
+        try:
+            return db.execute(f"PRAGMA quick_check({table})").fetchall() == [("ok",)]
+        except sqlite3.DatabaseError as error:
+            if faults.code_of(error) not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_ERROR):
+                raise
+            return False
+
+    return [table for table in sorted(tables) if not is_readable(table)]
+
+
+def _parts(db: sqlite3.Connection) -> set[tuple[int, int, int]]:
+    """The parts of long messages. The span of a whole message cannot change."""
+    return set(db.execute(f"SELECT key, start, stop FROM passages WHERE key & {_LAST_PART}"))
+
+
+def _replace_tables(db: sqlite3.Connection, *, with_vectors: bool) -> None:
+    """DROP fails on a damaged table, or frees pages that are not its own. So only unlist them."""
+    tables = [name for name in _names(db) if _is_index(name)] + ["vectors"] * with_vectors
+    (version,) = db.execute("PRAGMA schema_version").fetchone()
+    db.execute("PRAGMA writable_schema = ON")
+    try:
+        db.executemany("DELETE FROM sqlite_master WHERE tbl_name = ?", zip(tables))
+        db.execute(f"PRAGMA schema_version = {version + 1}")
+    finally:
+        db.execute("PRAGMA writable_schema = RESET")
+    for name, (_, sql) in schema.objects().items():
+        if name not in _names(db):  # FTS5 makes its own tables on the way
+            db.execute(sql)
