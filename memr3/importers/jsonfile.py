@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import chain, groupby
 from typing import Any
 
@@ -42,8 +43,21 @@ _WHOLE = {
 # A record of these is one message, and a run of them is a conversation.
 _MESSENGERS = {"telegram": telegram, "slack": slack}
 _TURNS = {"langchain": langchain, "openai": openai, "sharegpt": sharegpt, "messages": plain}
-_TESTS = [(name, module.matches) for name, module in (_WHOLE | _TURNS | _MESSENGERS).items()]
-_TESTS.sort(key=lambda test: test[0] == "messages")  # the loosest goes last
+# In the order tried, each with keys of which its records have at least one.
+_SIGNS = {
+    "memr3": {"memr3"},
+    "chatgpt": {"mapping"},
+    "claude": {"chat_messages"},
+    "locomo": {"conversation"},
+    "longmemeval": {"haystack_sessions"},
+    "langchain": {"type", "lc"},
+    "openai": {"role", "type"},
+    "sharegpt": {"value"},
+    "telegram": {"date", "date_unixtime"},
+    "slack": {"ts"},
+    "messages": {"text", "content", "message", "utterance"},
+}
+_MODULES = _WHOLE | _MESSENGERS | _TURNS
 
 
 def matches(head: str) -> bool:
@@ -84,10 +98,15 @@ def objects(file: TextFile) -> Iterator[Record]:
 
 def _format(item: Any) -> str:
     if isinstance(item, dict):
-        for name, test in _TESTS:
-            if test(item):
+        for name in _candidates(tuple(item)):
+            if _MODULES[name].matches(item):
                 return name
     return ""
+
+
+@lru_cache(maxsize=64)
+def _candidates(keys: tuple[str, ...]) -> list[str]:
+    return [name for name, signs in _SIGNS.items() if not signs.isdisjoint(keys)]
 
 
 def _family(pair: tuple[str, Any]) -> str:
@@ -123,7 +142,7 @@ class _Walk:
     def _known(self, items: Iterable[Any]) -> Iterator[tuple[str, Any]]:
         """Each item with its format, or with "" when it only holds others."""
         for item in items:
-            name = _format(item)
+            name, original = _format(item), item
             if not name and isinstance(item, dict) and not "".join(item).islower():
                 item = {key.lower(): value for key, value in item.items()} | item  # as .NET writes
                 name = _format(item)
@@ -132,7 +151,7 @@ class _Walk:
                 self.reading.log.found(name)
             elif not _inner_lists(item):
                 self.strangers += 1
-                self.stranger = self.stranger or _describe(item)
+                self.stranger = self.stranger or _describe(original)
                 continue
             yield name, item
 

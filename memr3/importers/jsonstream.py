@@ -50,6 +50,8 @@ class _Cursor:
 
     def peek(self) -> str:
         """The next character that is not white space; empty at the end."""
+        if (mark := self._text[self._at : self._at + 1]) not in " \t\n\r\ufeff":
+            return mark
         while True:
             if space := _SPACE.match(self._text, self._at):
                 self._at = space.end()

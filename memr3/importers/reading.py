@@ -77,15 +77,14 @@ def as_text(value: Any) -> str:
 def label(record: Record, *keys: str) -> str | None:
     """The first of these fields that holds a name or a number."""
     for key in keys:
-        value = record.get(key)
-        if type(value) in (str, int) and (name := str(value).strip()):
+        if key in record and type(record[key]) in (str, int) and (name := str(record[key]).strip()):
             return name
     return None
 
 
 def first(record: Record, *keys: str) -> Any:
     for key in keys:
-        if (value := record.get(key)) is not None:
+        if key in record and (value := record[key]) is not None:
             return value
     return None
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from memr3.importers.dates import CLOCK, DATE, JOIN, Clock
@@ -21,6 +21,7 @@ _HEADER = re.compile(
 )
 _DATE_FIRST = re.compile(f"{DATE}{JOIN}{CLOCK}", re.I)
 _CLOCK_FIRST = re.compile(f"{CLOCK}{JOIN}{DATE}", re.I)  # some locales, and text copied from a chat
+_QUOTE = re.compile('["“”„«»]')
 _NAME = re.compile(r"(.{1,120}?)(?::\s|\s?：|:$)")
 
 
@@ -66,7 +67,7 @@ def _speaker_and_text(entry: _Entry) -> tuple[str, str] | None:
         return None
     name = match[1] if match[1].isascii() else match[1].translate(_TIDY)
     # In `Ana changed the subject to "Plan: B"`, the colon is inside quotes.
-    if sum(map(name.count, '"“”„«»')) % 2 or not name.strip():
+    if len(_QUOTE.findall(name)) % 2 or not name.strip():
         return None
     lines = [entry.lines[0][match.end() :], *entry.lines[1:]]
     return name.strip(), "\n".join(map(str.rstrip, lines))
@@ -83,15 +84,17 @@ def matches(head: str) -> bool:
 
 def read(file: TextFile, options: ImportOptions, log: ImportLog) -> Iterator[Message]:
     def scan() -> Iterator[str]:
-        for entry in _entries(file.lines(), ImportLog()):
-            a, b, c, before, hours, minutes, _, after = entry.stamp
+        for _date, day in groupby(
+            _entries(file.lines(), ImportLog()), lambda entry: entry.stamp[:3]
+        ):
+            a, b, c, before, hours, minutes, _, after = next(day).stamp
             yield f"{a}/{b}/{c} {hours}:{minutes} {before or after or ''}"
 
     clock, ids = Clock(file.name, options, log, scan, in_order=True), Identities()
     people = _first_people(file)
     session, previous = "", ""
     other = people[1] if len(people) > 1 else ""
-    for entry, speaker, text in _spoken(file, log, progress=True):
+    for entry, speaker, text in _spoken(file, log):
         if (time := clock.from_fields(*entry.stamp)) is None:
             clock.unreadable("/".join(entry.stamp[:3]))
         message = Message(text, None, speaker, time)
@@ -104,10 +107,14 @@ def read(file: TextFile, options: ImportOptions, log: ImportLog) -> Iterator[Mes
         yield Message(text, ids.unique(digest(other, content(message))), speaker, time, session)
 
 
-def _spoken(file: TextFile, log: ImportLog, *, progress: bool) -> Iterator[tuple[_Entry, str, str]]:
-    # A phone set to a left-to-right language flags with U+200E alone. U+200F is then typed text.
-    flags = "\u200e" if ": \u200e" in file.head() else "\u200e\u200f"
-    for entry in _entries(file.lines(progress=progress), log):
+def _flags(file: TextFile) -> str:
+    """A phone set to a left-to-right language flags with U+200E alone. U+200F is then typed."""
+    return "\u200e" if ": \u200e" in file.head() else "\u200e\u200f"
+
+
+def _spoken(file: TextFile, log: ImportLog) -> Iterator[tuple[_Entry, str, str]]:
+    flags = _flags(file)
+    for entry in _entries(file.lines(progress=True), log):
         said = _speaker_and_text(entry)
         if said is None:
             log.skipped[NOTICE] += 1
@@ -121,9 +128,12 @@ def _spoken(file: TextFile, log: ImportLog, *, progress: bool) -> Iterator[tuple
 
 def _first_people(file: TextFile) -> list[str]:
     """Up to three, which is enough to tell a group."""
-    people: list[str] = []
-    for _, speaker, _ in _spoken(file, ImportLog(), progress=False):
-        if speaker not in people:
+    flags, people = _flags(file), list[str]()
+    for entry in _entries(file.lines(), ImportLog()):
+        if entry.lines[0].partition(": ")[0] in people or not (said := _speaker_and_text(entry)):
+            continue
+        speaker, text = said
+        if speaker not in people and typed_text(text, flags if entry.ios else "", entry.flagged)[0]:
             people.append(speaker)
             if len(people) == 3:
                 break

@@ -68,6 +68,13 @@ def test_a_dry_run_counts_and_changes_nothing(run, tmp_path):
     assert len(stored()) == 2
 
 
+def test_a_missing_file_makes_no_store(tmp_path, capsys):
+    with pytest.raises(SystemExit, match="1"):
+        main(["import", str(tmp_path / "nope.json"), "--db", str(tmp_path / "t.db")])
+    assert "no file or folder" in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_conflict_is_reported(run):
     run('[{"id": "m1", "speaker": "Ana", "text": "Porto"}]')
     _, out, err = run('[{"id": "m1", "speaker": "Ana", "text": "Oslo"}]')

@@ -99,7 +99,7 @@ def test_a_missing_file_and_an_empty_folder_are_errors(tmp_path):
         ("", "is empty"),
         ("[]", "no messages"),
         ([{"role": "system", "content": "x"}], "no messages.*1 skipped as system prompt"),
-        ([{"title": "x", "text": "y"}], "no known chat format.*'title', 'text'"),
+        ([{"Title": "x", "text": "y"}], "no known chat format.*'Title', 'text'"),
         ("just words", "no known chat format"),
         ("<!DOCTYPE html><html>", "web page"),
         (b"%PDF-1.7", "not a text file"),

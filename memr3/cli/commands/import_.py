@@ -1,4 +1,5 @@
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -60,6 +61,8 @@ def command(
     if day_first and month_first:
         raise InputError("--day-first and --month-first contradict each other. Give one of them.")
     columns = _columns(column or [])
+    if not os.path.lexists(file.expanduser()):  # before a typo leaves an empty store behind
+        raise InputError(f"there is no file or folder at {file}. Check the path.")
     with _store(db, no_embeddings, dry_run) as memory:
         with progress_bar("Reading") as progress:
             report = memory.import_file(
