@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from memr3.memory.passages import PART_BITS
 from memr3.memory.postings import Postings, Rows
+from memr3.memory.speakers import Speakers
 from memr3.memory.users import User
 from memr3.memory.vectors import Vectors
-from memr3.text.words import key_terms
 
 NO_ROW = -1
 _DAY = 86400
@@ -34,8 +34,9 @@ class Corpus:
         self.tokens: NDArray[np.float32] = np.empty(0, np.float32)
         self.traits: NDArray[np.uint8] = np.empty(0, np.uint8)
         self.sessions: dict[Hashable, int] = {}
-        self.speakers: dict[Hashable, int] = {}
-        self.speakers_by_term: dict[str, list[int]] = {}
+        self.speakers = Speakers()
+        self.years: set[int] = set()
+        self.mean_tokens = 1.0
         self.thread_tokens: NDArray[np.float64] = np.empty(0)
         self.postings = Postings(user.key)
         self.vectors = Vectors()
@@ -61,14 +62,17 @@ class Corpus:
         if with_vectors:
             self.vectors.catch_up(db, user, self.keys)
 
+    def threads_of(self, speaker: int) -> NDArray[np.bool_]:
+        return self.speakers.threads_of(speaker, self.speaker, self.thread, len(self._threads))
+
     def _append(self, rows: list[tuple[Any, ...]]) -> None:
         keys, sessions, speakers, instants, tokens, traits = zip(*rows, strict=True)
-        first, known_speakers = len(self), len(self.speakers)
+        first = len(self)
         threads = _numbered(_thread_names(rows) if None in sessions else sessions, self._threads)
         for name, values in (
             ("keys", keys),
             ("session", _numbered(sessions, self.sessions)),
-            ("speaker", _numbered(speakers, self.speakers)),
+            ("speaker", self.speakers.number(speakers)),
             ("thread", threads),
             ("instant", instants),
             ("tokens", tokens),
@@ -80,9 +84,10 @@ class Corpus:
         totals[: len(self.thread_tokens)] += self.thread_tokens
         self.thread_tokens = totals.astype(np.float64)
         self._link(threads, first)
-        for speaker, number in list(self.speakers.items())[known_speakers:]:
-            for term in set(key_terms(str(speaker or ""))):
-                self.speakers_by_term.setdefault(term, []).append(number)
+        self.mean_tokens = float(totals.sum()) / len(self)
+        timed = self.instant[first:][~np.isnan(self.instant[first:])]
+        years = np.unique(timed // _DAY).astype("datetime64[D]").astype("datetime64[Y]")
+        self.years.update((years.astype(int) + 1970).tolist())
 
     def _link(self, threads: list[int], first: int) -> None:
         ends, earlier = self._thread_ends, []

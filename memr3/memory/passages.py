@@ -1,5 +1,6 @@
 """What search ranks: whole messages, and parts of long ones."""
 
+import re
 import sqlite3
 from collections.abc import Iterable, Iterator
 from enum import IntFlag
@@ -11,6 +12,7 @@ from memr3.text.words import terms
 
 INDEX_VERSION = 1  # raise it when splitting, terms or traits change: stores then index afresh
 PART_BITS = 20
+PART_MASK = (1 << PART_BITS) - 1
 LONGEST_WHOLE_TOKENS = 280
 PASSAGE_TOKENS = 160
 
@@ -24,15 +26,14 @@ class Trait(IntFlag):
     ASKS = 1
     ENDS_ASKING = 2
     ABOUT_SELF = 4
-    ABOUT_LISTENER = 8
-    TELLS_TIME = 16
+    TELLS_TIME = 8
+    HAS_NAME = 16
 
 
 _TRAIT_TERMS = [
     (int(trait), frozenset(terms(words)) | frozenset(cjk.split()))
     for trait, words, cjk in (
         (Trait.ABOUT_SELF, "i my me mine we our", "我 私 僕"),
-        (Trait.ABOUT_LISTENER, "you your", "你 您"),
         (
             Trait.TELLS_TIME,
             "yesterday today tonight tomorrow ago last next recently week weekend month year "
@@ -41,7 +42,8 @@ _TRAIT_TERMS = [
         ),
     )
 ]
-_ASKS, _ENDS_ASKING = int(Trait.ASKS), int(Trait.ENDS_ASKING)
+_ASKS, _ENDS_ASKING, _HAS_NAME = map(int, (Trait.ASKS, Trait.ENDS_ASKING, Trait.HAS_NAME))
+_NAME = re.compile(r" [A-Z](?<=[a-z] .)[a-z]|《")
 
 
 def index_messages(db: sqlite3.Connection, messages: Iterable[Stored]) -> None:
@@ -100,9 +102,9 @@ def _rough_tokens(text: str) -> int:
 
 
 def _traits(text: str, found: list[str]) -> int:
-    traits = 0
+    traits = _HAS_NAME if _NAME.search(text) else 0
     if "?" in text or "？" in text:
-        traits = _ASKS | _ENDS_ASKING * (text.rstrip()[-1] in "?？")
+        traits |= _ASKS | _ENDS_ASKING * (text.rstrip()[-1] in "?？")
     for trait, cues in _TRAIT_TERMS:
         if not cues.isdisjoint(found):
             traits |= trait

@@ -1,27 +1,72 @@
-"""Scores for a user's passages."""
+"""From signals to an order: each passage's chance of being the evidence, for what it costs."""
+
+import json
+import sqlite3
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from memr3.text.words import key_terms, terms
+from memr3.llm.local import Vector
+from memr3.memory.candidates import Mask, candidates
+from memr3.memory.corpus import Corpus
+from memr3.memory.matching import Scores, match_terms
+from memr3.memory.postings import Rows
+from memr3.memory.query import Query
+from memr3.memory.signals import Signals, signals
+
+WEIGHTS_FILE = Path(__file__).with_name("weights.json")  # written by eval/tuning/fit.py
+
+_LINE_TOKENS = 10  # the speaker's name, and a share of the session's date line
+_WORTH_ANY_LENGTH = 0.05
 
 
-def rank(db, corpus, request, vector, allowed):
-    wanted = set(key_terms(request.query) or terms(request.query))
-    named = {s for t in wanted for s in corpus.speakers_by_term.get(t, ())}
-    wanted = wanted - corpus.speakers_by_term.keys() or wanted
-    score = np.zeros(len(corpus) + 1)
-    for term in wanted:
-        rows, counts = corpus.postings.of(db, term, corpus.keys)
-        idf = np.log(1 + (len(corpus) - len(rows) + 0.5) / (len(rows) + 0.5))
-        score[rows] += (
-            idf * counts / (counts + 0.6 + 0.6 * corpus.tokens[rows] / corpus.tokens.mean())
-        )
-    score /= score.std() or 1
+class Pool(NamedTuple):
+    rows: Rows
+    signals: Signals
+
+
+def gather(
+    db: sqlite3.Connection,
+    corpus: Corpus,
+    query: Query,
+    vector: Vector | None,
+    scope: Mask | None,
+    wanted: int,
+) -> Pool:
+    """The candidates that have anything to do with the query, and their signals."""
+    matches = match_terms(db, corpus, query)
+    rows = candidates(corpus, query, matches, vector, scope, wanted)
+    if not len(rows):
+        return Pool(rows, {})
+    found = signals(corpus, query, matches, vector, rows)
     if vector is not None:
-        cosines = corpus.vectors.cosines(vector, np.arange(len(corpus)))
-        score[:-1] += (cosines - cosines.min() + 1e-3) / (cosines.std() or 1)
-    total = score[:-1] + 0.5 * score[corpus.before] + 0.3 * score[corpus.after]
-    total += 2 * np.isin(corpus.speaker, list(named))
-    rows = np.flatnonzero((total > 0) & (True if allowed is None else allowed))
-    rows = rows[np.argsort(-total[rows], kind="stable")][: request.k]
-    return rows, total[rows]
+        return Pool(rows, found)
+    related = (found["words_in_session"] + found["speaker"] > 0) | (found["date"] > 0.01)
+    return Pool(rows[related], {name: values[related] for name, values in found.items()})
+
+
+def log_odds(pool: Pool) -> Scores:
+    weights = _weights()["with_vectors" if "meaning" in pool.signals else "words_only"]
+    total: Scores = sum(weights[name] * values for name, values in pool.signals.items())
+    return total
+
+
+def worth(odds: Scores, tokens: Scores) -> Scores:
+    """The chance of being the evidence, from 0 to 1. For long shots, that chance per 10 tokens.
+
+    Dividing by length fits the most evidence into a budget. The few likely passages are taken
+    whatever they cost, so they keep their chance and lead the list.
+    """
+    chance = np.exp((odds - odds.max()).astype(np.float64))
+    chance /= chance.sum()
+    leads = (chance >= _WORTH_ANY_LENGTH) | (chance == chance.max())
+    value: Scores = np.where(leads, chance, chance * _LINE_TOKENS / (tokens + _LINE_TOKENS))
+    return value
+
+
+@cache
+def _weights() -> dict[str, dict[str, float]]:
+    weights: dict[str, dict[str, float]] = json.loads(WEIGHTS_FILE.read_text(encoding="utf-8"))
+    return weights

@@ -6,12 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
-from memr3.memory.passages import PART_BITS
+from memr3.memory.passages import PART_BITS, PART_MASK
 from memr3.text.dates import resolved
 from memr3.types import Snippet
 
 _COLUMNS = "m.id, m.text, m.speaker, m.time, m.session, m.metadata"
-_PART_MASK = (1 << PART_BITS) - 1
 
 
 def whole_messages(db: sqlite3.Connection, user: int, session: str | None) -> Iterator[Snippet]:
@@ -31,7 +30,7 @@ def passages(db: sqlite3.Connection, user: int, keys: Sequence[int]) -> list[Sni
     )
     found = []
     for key, start, stop, id_, text, *rest in rows:
-        part = key & _PART_MASK
+        part = key & PART_MASK
         snippet = _snippet(f"{id_}#{part}" if part else id_, text[start:stop], *rest)
         if part:
             snippet.metadata["message_id"] = id_
@@ -52,9 +51,9 @@ def key_ranges(db: sqlite3.Connection, user: int, ids: Iterable[str]) -> list[tu
             (json.dumps(ids + [parent for _, parent, _ in parts]), user),
         )
     )
-    ranges = [(keys[i] << PART_BITS, keys[i] << PART_BITS | _PART_MASK) for i in ids if i in keys]
+    ranges = [(keys[i] << PART_BITS, keys[i] << PART_BITS | PART_MASK) for i in ids if i in keys]
     for id_, parent, part in parts:
-        if id_ not in keys and parent in keys and part.isdecimal() and int(part) <= _PART_MASK:
+        if id_ not in keys and parent in keys and part.isdecimal() and int(part) <= PART_MASK:
             key = keys[parent] << PART_BITS | int(part)
             ranges.append((key, key))
     return ranges

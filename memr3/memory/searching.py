@@ -1,21 +1,27 @@
 """One search of the store, from request to snippets."""
 
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
-from numpy.typing import NDArray
 
+from memr3.llm.local import Vector
 from memr3.memory import backlog, reading
+from memr3.memory.candidates import Mask
 from memr3.memory.corpus import Corpus
 from memr3.memory.database import Database
 from memr3.memory.embedder import Embedder
-from memr3.memory.ranking import rank
+from memr3.memory.postings import Rows
+from memr3.memory.query import read_query
+from memr3.memory.ranking import Pool, gather, log_odds, worth
+from memr3.memory.reranking import RERANKED, reranked
+from memr3.memory.reranking import Reranker as Reranker
 from memr3.memory.users import find_user, user_name
 from memr3.times import instant
 from memr3.types import Request, Snippet
 
-Reranker = Callable[[str, Sequence[str]], Sequence[float]]
+Pooled = tuple[sqlite3.Connection, Corpus | None, Pool, Vector | None]
 
 SMALL_BACKLOG = 1000  # passages that a search embeds itself: a few seconds' work
 _MOST_CACHED_USERS = 64
@@ -28,26 +34,55 @@ class Searcher:
         self._embedder = embedder
         self._corpora: dict[str, Corpus] = {}  # the most recently searched last
 
-    def search(self, request: Request) -> list[Snippet]:
+    def search(self, request: Request, *, with_similarity: bool = False) -> list[Snippet]:
+        with self.pooled(request) as (db, corpus, pool, vector):
+            if corpus is None or not len(pool.rows):
+                return []
+            odds, tokens = log_odds(pool), corpus.tokens[pool.rows]
+            # Masked rows are scored too, so that a score means the same in every round.
+            unseen = np.flatnonzero(_unseen(db, corpus, pool.rows, request.exclude))
+            scores = worth(odds, tokens)
+            count = max(request.k, RERANKED if self._reranker else 0)
+            best = unseen[np.argsort(-scores[unseen], kind="stable")[:count]]
+            snippets = reading.passages(db, corpus.user.key, corpus.keys[pool.rows[best]].tolist())
+            if with_similarity and vector is not None:
+                cosines = corpus.vectors.cosines(vector, pool.rows[best]).tolist()
+                for snippet, cosine in zip(snippets, cosines, strict=True):
+                    snippet.metadata.setdefault("similarity", round(cosine, 3))
+        if self._reranker and snippets:
+            top = best[:RERANKED]
+            odds[top] = reranked(self._reranker, request.query, snippets[:RERANKED], odds[top])
+            scores = worth(odds, tokens)
+        for snippet, score in zip(snippets, scores[best].tolist(), strict=True):
+            snippet.score = score
+        return sorted(snippets, key=lambda snippet: -(snippet.score or 0))[: request.k]
+
+    @contextmanager
+    def pooled(self, request: Request) -> Iterator[Pooled]:
+        """A request's candidates, inside the transaction that they were read in."""
         name = user_name(request.user)
         with self._database.read() as db:
-            if not request.query.strip() or not find_user(db, name):
-                return []
+            corpus = self._corpus(db, name, with_vectors=False) if request.query.strip() else None
+            topic = read_query(request.query, request.now, corpus).topic if corpus else None
         vector = None
-        if self._embedder.ready() and self._settle_backlog(name):
-            vector = self._embedder.query(request.query)
+        if topic and self._embedder.ready() and self._settle_backlog(name):
+            vector = self._embedder.query(topic)  # outside the lock: it may be a remote call
         with self._database.read() as db:
-            corpus = self._corpus(db, name, with_vectors=vector is not None)
+            corpus = self._corpus(db, name, with_vectors=vector is not None) if topic else None
             if not corpus:
-                return []
+                yield db, None, Pool(np.empty(0, np.int64), {}), None
+                return
             if vector is not None and len(vector) != corpus.vectors.dimension:
                 self._embedder.confirm(db, len(vector))
                 vector = None  # the vectors were dropped a moment ago
-            rows, scores = rank(db, corpus, request, vector, _allowed(db, corpus, request))
-            snippets = reading.passages(db, corpus.user.key, corpus.keys[rows].tolist())
-        for snippet, score in zip(snippets, scores.tolist(), strict=True):
-            snippet.score = score
-        return snippets
+            query = read_query(request.query, request.now, corpus)
+            wanted = request.k + len(request.exclude)
+            yield (
+                db,
+                corpus,
+                gather(db, corpus, query, vector, _scope(corpus, request), wanted),
+                vector,
+            )
 
     def clear(self) -> None:
         with self._database.read():
@@ -83,18 +118,23 @@ class Searcher:
         return True
 
 
-def _allowed(db: sqlite3.Connection, corpus: Corpus, request: Request) -> NDArray[np.bool_] | None:
-    """The rows that pass the filters and the mask, or None for all."""
-    if not (request.exclude or request.since or request.until or request.session is not None):
+def _scope(corpus: Corpus, request: Request) -> Mask | None:
+    """The rows that pass the filters, or None for all."""
+    if not (request.since or request.until or request.session is not None):
         return None
-    allowed = np.ones(len(corpus), bool)
+    scope = np.ones(len(corpus), bool)
     if request.session is not None:
-        allowed &= corpus.session == corpus.sessions.get(request.session, -1)
+        scope &= corpus.session == corpus.sessions.get(request.session, -1)
     if request.since:
-        allowed &= corpus.instant >= instant(request.since)
+        scope &= corpus.instant >= instant(request.since)
     if request.until:
-        allowed &= corpus.instant <= instant(request.until)
-    for first, last in reading.key_ranges(db, corpus.user.key, request.exclude):
-        start, stop = corpus.keys.searchsorted((first, last + 1))
-        allowed[start:stop] = False
-    return allowed
+        scope &= corpus.instant <= instant(request.until)
+    return scope
+
+
+def _unseen(db: sqlite3.Connection, corpus: Corpus, rows: Rows, seen: Iterable[str]) -> Mask:
+    keys, unseen = corpus.keys[rows], np.ones(len(rows), bool)
+    for first, last in reading.key_ranges(db, corpus.user.key, seen) if seen else ():
+        start, stop = keys.searchsorted((first, last + 1))
+        unseen[start:stop] = False
+    return unseen

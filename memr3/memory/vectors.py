@@ -3,12 +3,17 @@
 import sqlite3
 
 import numpy as np
+from numpy.typing import NDArray
 
 from memr3.llm.local import Vector
 from memr3.memory.postings import Rows
 from memr3.memory.users import User
 
-_CHUNK = 8192
+EXACT_ROWS = 8000
+_SHORTLIST = 2000
+_SHORTLIST_ONE_IN = 250
+_SAMPLE = 1024
+_CHUNK = 4096
 
 
 class Vectors:
@@ -17,6 +22,10 @@ class Vectors:
         self._size = 0
         self._revision = -1
         self._matrix: Vector = np.zeros((0, 0), np.float32)  # with room to grow
+        self._codes: NDArray[np.uint8] = np.zeros((0, 0), np.uint8)
+        self._coded = 0  # rows before this one have up-to-date codes
+        self._centre: Vector = np.zeros(0, np.float32)
+        self._centred_on = 0
 
     @property
     def dimension(self) -> int:
@@ -43,11 +52,63 @@ class Vectors:
             self._make_room(vectors.shape[1])
             self._matrix[rows] = vectors
             loaded[rows] = True
+            self._coded = min(self._coded, int(rows.min()))
         self.missing = wanted[~loaded[wanted]]
 
     def cosines(self, query: Vector, rows: Rows) -> Vector:
-        found: Vector = self._matrix[rows] @ query
+        """0 for a row that has no vector. `NO_ROW` gives an arbitrary value."""
+        import faiss
+
+        rows = np.ascontiguousarray(rows.clip(0), np.int64)
+        query, found = np.ascontiguousarray(query, np.float32), np.empty(len(rows), np.float32)
+        pointers = map(faiss.swig_ptr, (found, query, self._matrix, rows))
+        faiss.fvec_inner_products_by_idx(*pointers, self.dimension, 1, len(rows))
         return found
+
+    def standardised(self, query: Vector, rows: Rows) -> Vector:
+        """Cosines in standard deviations from this user's mean. No vector counts as the mean."""
+        sample = self.cosines(query, np.arange(0, self._size, 1 + self._size // _SAMPLE))
+        sample = sample[sample != 0]
+        found = self.cosines(query, rows)
+        if len(sample) < 2:
+            return np.zeros_like(found)
+        scores: Vector = (found - sample.mean()) / max(sample.std(), 1e-6) * (found != 0)
+        return scores
+
+    def nearest(self, query: Vector, count: int, among: Rows | None = None) -> Rows:
+        """The closest rows, in no order. Among many, one bit a dimension picks a shortlist."""
+        import faiss
+
+        size = self._size if among is None else len(among)
+        if size <= EXACT_ROWS:
+            rows = np.arange(size) if among is None else among
+        else:
+            codes = self._sign_codes()
+            wanted = min(size, max(_SHORTLIST, 2 * count, size // _SHORTLIST_ONE_IN))
+            searched = codes if among is None else codes[among]
+            places = faiss.knn_hamming(self._encode(query[None]), searched, wanted)[1][0]
+            rows = places if among is None else among[places]
+        if len(rows) <= count:
+            return rows
+        return rows[np.argpartition(self.cosines(query, rows), -count)[-count:]]
+
+    def _sign_codes(self) -> NDArray[np.uint8]:
+        """Signs are taken around the mean, since some models' vectors all point one way."""
+        embedded = self._size - len(self.missing)
+        if embedded > 2 * self._centred_on or not len(self._codes):
+            sample = self._matrix[: self._size : 1 + self._size // _SAMPLE]
+            self._centre = sample.sum(axis=0) / max(1, int(sample.any(axis=1).sum()))
+            self._centred_on, self._coded = embedded, 0
+        if len(self._codes) != len(self._matrix):
+            self._codes = np.resize(self._codes, (len(self._matrix), (self.dimension + 7) // 8))
+        for start in range(self._coded, self._size, _CHUNK):
+            stop = min(start + _CHUNK, self._size)
+            self._codes[start:stop] = self._encode(self._matrix[start:stop])
+        self._coded = self._size
+        return self._codes[: self._size]
+
+    def _encode(self, vectors: Vector) -> NDArray[np.uint8]:
+        return np.packbits(vectors > self._centre, axis=1)
 
     def _make_room(self, dimension: int) -> None:
         if self._size > len(self._matrix) or dimension != self.dimension:

@@ -22,7 +22,7 @@ _PATTERNS = [  # the most exact first: a later one cannot claim the same words
         rf"\b{_MONTH} (?:the )?{_DAY}(?:,? ?{_YEAR})?",
         rf"\b{_MONTH},? (?:of )?{_YEAR}",
         rf"\b(?P<season>{'|'.join(_SEASON_STARTS)}),? (?:of )?{_YEAR}",
-        rf"\b(?:in|during|of|since|last|this|early|late|mid|between|until|before|after)[ -]{_MONTH}",
+        rf"\b(?:in|during|of|since|last|this|early|late|mid|until|before|after)[ -]{_MONTH}",
         rf"(?:(?P<year>\d{{4}}) ?年 ?)?(?P<month>{CHINESE_NUMBER}) ?月"
         rf"(?: ?(?P<day>{CHINESE_NUMBER}) ?[日号號])?",
         rf"(?<![\w-]){_YEAR}年?",

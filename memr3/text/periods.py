@@ -38,6 +38,7 @@ class Mention(NamedTuple):
     stop: int
     period: Period
     any_year: bool = False
+    is_relative: bool = False
 
 
 def spell(day: date) -> str:

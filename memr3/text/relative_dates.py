@@ -80,7 +80,8 @@ def relative_dates(text: str, said: datetime | None) -> list[Mention]:
     found = []
     for match in matches:
         with suppress(ValueError, OverflowError):  # beyond the calendar
-            found.append(Mention(*match.span(), _resolve(match.groupdict(), said.date())))
+            period = _resolve(match.groupdict(), said.date())
+            found.append(Mention(*match.span(), period, is_relative=True))
     return sorted(found)
 
 

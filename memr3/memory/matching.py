@@ -1,0 +1,84 @@
+"""How well the query's words and dates match a user's passages."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, date, datetime
+from math import log
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memr3.memory.corpus import Corpus
+from memr3.memory.postings import Rows
+from memr3.memory.query import Query
+from memr3.text.periods import Mention, Period
+
+Scores = NDArray[np.float32]
+
+_K1, _B = 1.2, 0.5
+_DAY = 86400
+# People tell of an event in the days after it, and less often in the days before.
+_FADE_AFTER, _FADE_BEFORE = 7 * _DAY, 3 * _DAY
+
+
+class TermMatch:
+    """One term's BM25 score in each passage that has it, with this user's own statistics."""
+
+    def __init__(self, corpus: Corpus, rows: Rows, counts: Scores) -> None:
+        self.rows = rows
+        self.counts = counts
+        self.threads = corpus.thread[rows]
+        lengths = corpus.tokens[rows] / corpus.mean_tokens
+        self.scores = bm25(counts, lengths, len(rows), len(corpus))
+
+    def at(self, rows: Rows) -> Scores:
+        places = np.searchsorted(self.rows, rows).clip(max=len(self.rows) - 1)
+        found: Scores = self.scores[places] * (self.rows[places] == rows)
+        return found
+
+
+def bm25(
+    counts: NDArray[np.floating], lengths: NDArray[np.floating], found: int, of: int
+) -> Scores:
+    """`lengths` are relative to the mean. The term is in `found` of `of` texts."""
+    idf = log(1 + (of - found + 0.5) / (found + 0.5))
+    return (idf * counts / (counts + _K1 * (1 - _B) + _K1 * _B * lengths)).astype(np.float32)
+
+
+def match_terms(db: sqlite3.Connection, corpus: Corpus, query: Query) -> list[TermMatch]:
+    matches = []
+    for term in query.terms:
+        rows, counts = corpus.postings.of(db, term, corpus.keys)
+        # Where its bearer takes part, a name is mostly a greeting. Elsewhere it is a topic.
+        for speaker in query.names.get(term, ()):
+            absent = ~corpus.threads_of(speaker)[corpus.thread[rows]]
+            rows, counts = rows[absent], counts[absent]
+        if len(rows):
+            matches.append(TermMatch(corpus, rows, counts))
+    return matches
+
+
+def nearness(instants: NDArray[np.float64], spans: Sequence[tuple[float, float]]) -> Scores:
+    """1 inside a span, fading to 0 on both sides. It is 0 where there is no time."""
+    distance = np.full(len(instants), np.inf)
+    for start, stop in spans:
+        away = np.maximum((instants - stop) / _FADE_AFTER, (start - instants) / _FADE_BEFORE)
+        distance = np.fmin(distance, away)
+    return np.exp(-distance.clip(0, 50)).astype(np.float32)
+
+
+def date_spans(dates: Sequence[Mention], corpus: Corpus) -> list[tuple[float, float]]:
+    """Each named period, in seconds. "In May" stands for the May of every year in memory."""
+    periods = (p for m in dates for p in (_each_year(m, corpus) if m.any_year else [m.period]))
+    return [(_midnight(first), _midnight(last) + _DAY - 1) for first, last in periods]
+
+
+def _each_year(mention: Mention, corpus: Corpus) -> Iterator[Period]:
+    for year in corpus.years:
+        with suppress(ValueError):  # 29 February
+            yield Period(*(day.replace(year=year) for day in mention.period))
+
+
+def _midnight(day: date) -> float:
+    return datetime(day.year, day.month, day.day, tzinfo=UTC).timestamp()
