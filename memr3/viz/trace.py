@@ -10,7 +10,7 @@ from memr3.types import Answer, Evidence, Gap, Snippet, Step
 from memr3.viz.diagram import Diagram, failed, of_run
 from memr3.viz.marking import Piece, citations, excerpt, highlight
 
-_MOST_TICKS = 8
+_MOST_TICKS = 7
 
 
 class Status(NamedTuple):

@@ -1,11 +1,18 @@
+import os
 from datetime import datetime
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from memr3.cli import options
-from memr3.cli.stores import open_store, require_user
+from memr3.cli.stores import open_store, require_user, store_path
+from memr3.cli.terminal import say
 from memr3.cli.trace import follow, show_answer
+from memr3.errors import InputError, MemR3Error
+
+if TYPE_CHECKING:
+    from memr3.types import Answer
 
 
 def command(
@@ -25,11 +32,16 @@ def command(
     time_budget: Annotated[float | None, Option(help="The most seconds for the run.")] = None,
     no_embeddings: options.NoEmbeddings = False,
     as_json: options.Json = False,
+    html: Annotated[
+        Path | None, Option("--html", metavar="FILE", help="Also write the trace as a web page.")
+    ] = None,
 ) -> None:
     """Answer a question from memory, with quotes."""
     from memr3.controller.question import read_question
 
     read_question({"question": question, "since": since, "until": until, "now": now})
+    if html:
+        _check_page(html.expanduser(), store_path(db))
     with open_store(db, no_embeddings) as memory:
         require_user(memory, user)
         from memr3.api import MemR3
@@ -45,12 +57,37 @@ def command(
             time_budget=time_budget,
         )
         asked_at = now or datetime.now().astimezone()
-        answer = follow(
-            controller.stream(
-                question, user=user, session=session, since=since, until=until, now=asked_at
-            )
+        steps = controller.stream(
+            question, user=user, session=session, since=since, until=until, now=asked_at
         )
+        try:
+            answer = follow(steps)
+        except MemR3Error as error:
+            if html and error.partial:
+                _write_page(error.partial, html)
+            raise
     if as_json:
         print(answer.model_dump_json(indent=2, ensure_ascii=True))
     else:
         show_answer(answer)
+    if html:
+        _write_page(answer, html)
+
+
+def _check_page(path: Path, store: Path) -> None:
+    """Refuse before the run, which may cost money."""
+    if path.is_dir():
+        raise InputError(f"--html {path} is a folder. Name a file, such as trace.html.")
+    if not path.parent.is_dir():
+        raise InputError(f"--html {path}: there is no folder {path.parent}. Create it first.")
+    if path.exists() and store.exists() and path.samefile(store):
+        raise InputError(f"--html {path} would overwrite the store. Name another file.")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise InputError(f"--html {path} is read-only. Name a file that you can write to.")
+
+
+def _write_page(answer: "Answer", path: Path) -> None:
+    from memr3.viz import save
+
+    save(answer, path)
+    say(f"The trace is in {path}", err=True, dim=True)
