@@ -1,0 +1,118 @@
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from memr3.cli import options
+from memr3.cli.terminal import plain, progress_bar, say, warn
+
+if TYPE_CHECKING:
+    from memr3.eval.results import Results
+
+_SOURCE = "locomo, longmemeval, musique, hotpotqa, your own FILE.jsonl, or an EXPERIMENT.toml."
+_METHOD = (
+    "full-context, bm25, rag, rag-rerank, single, memr3, memr3-paper, no-mask, no-refinement or "
+    "no-reflect, with settings if you like: memr3:k=2. Repeat it. By default, memr3 and bm25."
+)
+_RETRIEVER = "What single and the loops search: store, bm25, rag, rag-rerank or module:function."
+_PRICE = "IN OUT"
+
+
+def command(
+    source: Annotated[str, Argument(help=_SOURCE)],
+    data: Annotated[
+        Path | None, Option(help="Its file or folder. Without it, LoCoMo is downloaded.")
+    ] = None,
+    methods: Annotated[list[str] | None, Option("--method", help=_METHOD)] = None,
+    retriever: Annotated[str | None, Option("--retriever", "--backend", help=_RETRIEVER)] = None,
+    split: Annotated[str | None, Option(help="Of LoCoMo: tune, test or all (default).")] = None,
+    limit: Annotated[int | None, Option(help="Sample so many questions across categories.")] = None,
+    seed: Annotated[int | None, Option(help="Of that sample. By default, 0.")] = None,
+    token_budget: Annotated[
+        list[int] | None, Option(help="The most context tokens. Repeat it to sweep.")
+    ] = None,
+    k: Annotated[
+        list[int] | None, Option("--k", "-k", help="Snippets per search. Repeat it to sweep.")
+    ] = None,
+    max_rounds: Annotated[
+        list[int] | None, Option(help="The most searches in a loop. Repeat it to sweep.")
+    ] = None,
+    no_equal_tokens: Annotated[
+        bool, Option("--no-equal-tokens", help="Skip each loop's one-search baseline.")
+    ] = False,
+    no_embeddings: options.NoEmbeddings = False,
+    embeddings: Annotated[str | None, Option(help="multilingual, or a model's name.")] = None,
+    rerank: Annotated[bool, Option("--rerank", help="Give the store a cross-encoder.")] = False,
+    model: options.Model = None,
+    base_url: options.BaseUrl = None,
+    judge: Annotated[
+        str | None, Option("--judge", "--judge-model", help="The grader. By default, --model.")
+    ] = None,
+    judge_base_url: Annotated[str | None, Option(help="By default, --base-url.")] = None,
+    no_judge: Annotated[bool, Option("--no-judge", help="Score answers by words only.")] = False,
+    price: Annotated[
+        tuple[float, float] | None, Option(metavar=_PRICE, help="For a million tokens of --model.")
+    ] = None,
+    judge_price: Annotated[
+        tuple[float, float] | None, Option(metavar=_PRICE, help="The same for --judge.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(help="The run's folder; a run in it resumes. By default, under runs/.")
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Discard the run in --out.")] = False,
+    replies: Annotated[Path | None, Option(help="Keep the models' replies in this folder.")] = None,
+    concurrency: Annotated[
+        int | None, Option(help="Questions at once. By default 1, or 4 with a model.")
+    ] = None,
+    timeout: options.Timeout = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Estimate calls and tokens, and run nothing.")
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Score retrieval methods on a benchmark or on your own data."""
+    given: dict[str, Any] = dict(locals())  # the options, under the names that `evaluate` takes
+    from memr3.eval.evaluation import run_evaluation
+    from memr3.eval.options import Options, read_options
+
+    given = {n: v for n, v in given.items() if n in Options.model_fields and v not in (None, [])}
+    given |= {"embeddings": None} if no_embeddings else {}
+    given |= {"judge": False} if no_judge else {}
+    given |= {"equal_tokens": False} if no_equal_tokens else {}
+    given |= {"reranker": True} if rerank else {}
+    checked = read_options(source, given)
+    with progress_bar("Evaluating") as progress:
+        results = run_evaluation(checked, progress, Path("runs"))
+    if as_json:
+        print(json.dumps(results.summary, indent=2))
+    else:
+        _show(results)
+    say(f"The report is {results.folder}/report.html", err=True)
+    _warn_of_failures(results)
+
+
+def _show(results: "Results") -> None:
+    for table in results._tables:
+        if table.name in ("evidence", "answers", "equal_tokens", "categories", "ablations"):
+            show_table(table.title, table.head, table.rows)
+    say(" ".join(results._notes))
+
+
+def show_table(title: str, head: list[str], rows: list[list[str]]) -> None:
+    lines = [[plain(cell) for cell in row] for row in (head, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    say(title, bold=True)
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
+    print()
+
+
+def _warn_of_failures(results: "Results") -> None:
+    if problems := results._problems:
+        warn(
+            f"{len(problems):,} trials failed or went ungraded, the first with: {problems[0]} "
+            "The same command tries them again."
+        )
+    if any(entry["failed"] == entry["questions"] for entry in results.summary):
+        raise Exit(1)

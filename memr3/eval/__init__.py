@@ -1,0 +1,6 @@
+"""Evaluation that can be rerun: the same questions, tokens and judges for every method."""
+
+from memr3.eval.evaluation import evaluate
+from memr3.eval.results import Results
+
+__all__ = ["Results", "evaluate"]

@@ -1,0 +1,62 @@
+"""Which gold messages a context shows. An id earns nothing without the text that goes with it."""
+
+from collections.abc import Mapping, Sequence
+
+from memr3.llm.tokens import count_tokens, snippet_tokens
+from memr3.types import Snippet
+
+LONG_MESSAGE_TOKENS = 256  # from here on, half of a message is enough
+
+Span = tuple[int, int]
+
+
+def running_costs(snippets: Sequence[Snippet]) -> list[int]:
+    """The tokens spent up to and with each snippet."""
+    sessions: set[str | None] = set()
+    costs = [0]
+    for snippet in snippets:
+        costs.append(costs[-1] + snippet_tokens(snippet, sessions))
+        sessions.add(snippet.session)
+    return costs[1:]
+
+
+def shown_at(
+    gold: Snippet, context: Sequence[Snippet], messages: Mapping[str, Snippet]
+) -> int | None:
+    """The place in `context` of the snippet with which `gold` counts as shown, if any."""
+    covered: set[int] = set()
+    for place, snippet in enumerate(context):
+        if span := _span(gold, snippet, messages):
+            covered.update(range(*span))
+            if _is_enough(gold.text, covered):
+                return place
+    return None
+
+
+def _is_enough(text: str, covered: set[int]) -> bool:
+    if all(at in covered or character.isspace() for at, character in enumerate(text)):
+        return True
+    return 2 * len(covered) >= len(text) and count_tokens(text) >= LONG_MESSAGE_TOKENS
+
+
+def _span(gold: Snippet, snippet: Snippet, messages: Mapping[str, Snippet]) -> Span | None:
+    """The characters of `gold` that `snippet` shows."""
+    if gold.text.strip() in snippet.text:
+        shown, span = gold.text.strip(), (0, len(gold.text))
+    elif snippet.text.strip() and (start := gold.text.find(snippet.text)) >= 0:
+        shown, span = snippet.text, (start, start + len(snippet.text))
+    else:
+        return None
+    if sources := _sources(snippet, messages):
+        return span if gold.id in sources else None
+    # Only the words tell where they are from, and "Thanks!" may be from a longer message.
+    others = (message.text.strip() for message in messages.values() if message.text != gold.text)
+    return None if any(shown in text and text in snippet.text for text in others) else span
+
+
+def _sources(snippet: Snippet, messages: Mapping[str, Snippet]) -> list[str]:
+    """The messages that a snippet says it is from."""
+    if isinstance(several := snippet.metadata.get("message_ids"), list):
+        return [str(id_) for id_ in several]
+    id_ = str(snippet.metadata.get("message_id", snippet.id))
+    return [id_] if id_ in messages else []

@@ -1,0 +1,107 @@
+"""A user's own JSON Lines: a line with "question" is a question, and any other a message."""
+
+from collections import defaultdict
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic_core import from_json
+
+from memr3.errors import InputError
+from memr3.eval.data import Dataset, Question
+from memr3.eval.datasets.files import find, read_text
+from memr3.times import parse_time
+from memr3.types import Snippet
+
+_Words = Annotated[str, Field(pattern=r"\S")]
+_Time = Annotated[datetime | None, BeforeValidator(lambda value: parse_time(value))]
+_List = Annotated[list[str], BeforeValidator(lambda v: v if isinstance(v, list) else [v])]
+
+
+class _Line(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+    id: _Words | None = None
+    user: _Words = "default"
+
+
+class _Message(_Line):
+    text: _Words
+    speaker: str | None = None
+    time: _Time = None
+    session: str | None = None
+
+
+class _Asked(_Line, extra="forbid"):  # a misspelt "evidence" must not pass for a missing one
+    question: _Words
+    evidence: _List = []
+    answer: _List = []
+    category: str = "all"
+    now: _Time = None
+    unanswerable: bool = False
+
+
+L = TypeVar("L", bound=_Line)
+
+
+def read(path: Path) -> Dataset:
+    path = find(path, "*.jsonl")
+    text, sha256 = read_text(path)
+    messages: dict[str, dict[str, Snippet]] = defaultdict(dict)
+    asked: list[tuple[int, _Asked]] = []
+    for number, line in enumerate(text.split("\n"), 1):
+        if not line.strip():
+            continue
+        where = f"{path}, line {number}"
+        fields = _fields(line, where)
+        if "question" in fields:
+            asked.append((number, _checked(_Asked, fields, where)))
+            continue
+        message = _checked(_Message, fields, where)
+        id_ = message.id or f"line-{number}"
+        if id_ in messages[message.user]:
+            raise InputError(f"{where}: an earlier message has the id {id_!r}. Rename one.")
+        messages[message.user][id_] = Snippet(id=id_, **message.model_dump(exclude={"id", "user"}))
+    questions = [_question(item, n, messages[item.user], path) for n, item in asked]
+    return Dataset({user: [*by_id.values()] for user, by_id in messages.items()}, questions, sha256)
+
+
+def _fields(line: str, where: str) -> dict[str, Any]:
+    try:
+        fields = from_json(line)
+    except ValueError as error:
+        raise InputError(f"{where} is not JSON ({error}). Write one object a line.") from None
+    if not isinstance(fields, dict):
+        raise InputError(f"{where} is not a JSON object. Write one object a line.")
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def _checked(kind: type[L], fields: dict[str, Any], where: str) -> L:
+    try:
+        return kind.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(
+            f'{where}, "{first["loc"][0]}": {first["msg"].rstrip(".")}. '
+            f"Such a line takes {', '.join(kind.model_fields)}."
+        ) from None
+
+
+def _question(item: _Asked, number: int, messages: dict[str, Snippet], path: Path) -> Question:
+    where = f"{path}, line {number}"
+    if not messages:
+        raise InputError(f'{where}: the user {item.user!r} has no messages. Check "user".')
+    if missing := [id_ for id_ in item.evidence if id_ not in messages]:
+        raise InputError(f'{where}: this user has no message {missing[0]!r}. Check "evidence".')
+    if bool(item.evidence or item.answer) == item.unanswerable:
+        raise InputError(f'{where}: give "evidence" or "answer", or else "unanswerable": true.')
+    return Question(
+        id=f"{item.user}/{item.id or f'line-{number}'}",
+        haystack=item.user,
+        text=item.question,
+        category=item.category,
+        now=item.now,
+        gold=[messages[id_] for id_ in dict.fromkeys(item.evidence)],
+        answers=item.answer,
+        unanswerable=item.unanswerable,
+    )

@@ -1,0 +1,88 @@
+"""`evaluate`: the front of the harness."""
+
+import os
+from contextlib import closing
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from memr3.eval import overlap
+from memr3.eval.cache import cache_folder
+from memr3.eval.data import digest
+from memr3.eval.folder import Folder
+from memr3.eval.options import Options, read_options
+from memr3.eval.plan import judge_of, make_plan
+from memr3.eval.results import Results
+from memr3.eval.runner import Progress, Runner
+from memr3.eval.shelf import Shelf
+from memr3.eval.trial import Bench
+from memr3.extras import require
+from memr3.llm.client import ChatClient
+
+_MODEL_CONCURRENCY = 4
+
+
+def evaluate(
+    source: str | PathLike[str], /, *, progress: Progress | None = None, **options: Any
+) -> Results:
+    """Score methods on a data set. docs/evaluation.md has every option.
+
+    Args:
+        source: "locomo", "longmemeval", "musique", "hotpotqa", or the path of your own .jsonl
+            file or of a .toml experiment.
+        data: The data set's file or folder. Without it, LoCoMo is downloaded.
+        methods: Names such as "memr3", "bm25" or "memr3:retriever=bm25,k=2".
+        split, limit, seed: LoCoMo's "tune" or "test" half; a seeded sample of the questions.
+        k, max_rounds, token_budget: A number, or a list of them for a sweep.
+        retriever: What `single` and the loops search: a name, or your own function from a list
+            of messages to a backend.
+        model, base_url, judge: A chat model that answers, and one that grades.
+        out: A folder for the records and the report. A run that it holds is resumed.
+        progress: Called with the trials done and their total.
+    """
+    return run_evaluation(read_options(source, options), progress)
+
+
+def run_evaluation(
+    options: Options, progress: Progress | None, default_parent: Path | None = None
+) -> Results:
+    """With no `out`, the run goes in a folder under `default_parent`, named by its settings."""
+    require("scipy.special", "eval")  # a missing package should stop the run before it costs
+    if options.out or default_parent:
+        require("matplotlib", "eval")
+    model = _client(options.model, options.base_url, options)
+    judge = _client(*judge_of(options), options)
+    if model:
+        overlap.stemmer()
+    plan = make_plan(options, load_models=True)
+    run, out = plan.run, options.out
+    if out is None and default_parent:
+        out = default_parent / f"{options.dataset}-{digest(run.settings)[:8]}"
+    folder = out and Folder(out)
+    records = folder.begin(run, overwrite=options.overwrite) if folder else {}
+    with closing(Shelf(plan.dataset.haystacks, plan.builders, plan.models)) as shelf:
+        Runner(
+            run,
+            records,
+            Bench(options.dataset, shelf, model, judge, options.timeout),
+            save=folder.append if folder else lambda record: None,
+            concurrency=options.concurrency or (_MODEL_CONCURRENCY if model else 1),
+            progress=progress or (lambda done, total: None),
+        ).finish()
+    results = Results(run, records, folder.path if folder else None)
+    if folder:
+        folder.write_run(run)
+        for name, text in results._reports():
+            folder.write(name, text)
+    return results
+
+
+def _client(model: Any, base_url: str | None, options: Options) -> ChatClient | None:
+    if model is None or isinstance(model, ChatClient):
+        return model
+    # A folder for each address: two local servers may serve different models under one name.
+    address = base_url or os.environ.get("OPENAI_BASE_URL", "")
+    replies = options.replies or cache_folder("replies", digest(address.rstrip("/"))[:16])
+    return ChatClient(
+        model, base_url=base_url, timeout=options.timeout, cache_dir=replies.expanduser()
+    )

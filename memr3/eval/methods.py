@@ -1,0 +1,121 @@
+"""The ways to answer a question. To add one, write a function and list it in `METHODS`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from langchain_core.messages import BaseMessage, SystemMessage
+
+from memr3.backends.masking import MaskedBackend
+from memr3.calls import run_blocking
+from memr3.errors import MemR3Error
+from memr3.eval.records import Arm
+from memr3.llm.client import ChatClient
+from memr3.llm.tokens import within_budget
+from memr3.reasoners.model_prompt import instructions, label, reading_prompt
+from memr3.reasoners.model_reply import to_wording
+from memr3.reasoners.protocol import Situation
+from memr3.types import Answer, Gap, Request, Snippet, Step
+
+ONE_ROUND_TOKENS = 1280  # the paper's five chunks of 256
+_SHORT_TURN_TOKENS = 20
+
+
+class Asked(NamedTuple):
+    """All that a method is given. It holds no gold label."""
+
+    question: str
+    now: datetime | None
+    messages: Sequence[Snippet]
+    backend: Any
+    model: ChatClient | None
+    timeout: float | None
+
+
+Answerer = Callable[[Asked], Answer]
+
+
+class Method(NamedTuple):
+    """`start` is called once for each haystack, with the backend that `Asked` will hold."""
+
+    start: Callable[[Arm, Asked], Answerer]
+    takes: tuple[str, ...]  # the fields of `Arm` that it heeds
+    fixed: Mapping[str, Any] = {}
+    like: str | None = None  # the method that this one is, but for `fixed`
+
+
+def search(asked: Asked, k: int | None, budget: int | None) -> list[Snippet]:
+    """The best hits, up to `k` of them and up to the first that does not fit the budget."""
+    backend = MaskedBackend(asked.backend)
+    depth = k or (budget or 0) // _SHORT_TURN_TOKENS + 1
+    while True:
+        request = Request(asked.question, depth, now=asked.now)
+        hits = run_blocking(backend.search(request, asked.timeout))
+        kept, _ = within_budget(hits, budget)
+        if k or len(kept) < depth:
+            return kept
+        depth *= 2
+
+
+def one_call_instructions() -> str:
+    """The loop's own rules for answering, so that no baseline loses by its prompt."""
+    return f"{instructions('answer')}\n- Here the evidence is the snippets. Cite them like [s1]."
+
+
+def one_call_prompt(asked: Asked, snippets: Sequence[Snippet]) -> list[BaseMessage]:
+    question = asked.question
+    situation = Situation(
+        question, asked.now, gaps=[Gap(id="g1", text=question)], queries=[question]
+    )
+    shown = reading_prompt(situation, label(snippets), reflecting=False)[-1]
+    return [SystemMessage(one_call_instructions()), shown]
+
+
+def _answer_from(asked: Asked, snippets: Sequence[Snippet], steps: list[Step]) -> Answer:
+    answer = Answer(text="", snippets=list(snippets), steps=steps, stop_reason="complete")
+    if asked.model:
+        prompt = one_call_prompt(asked, snippets)
+        try:
+            answer.text = run_blocking(asked.model.text(prompt, to_wording, usage=answer.usage))
+        except MemR3Error as error:
+            error.partial = answer
+            raise
+    return answer
+
+
+def _full_context(arm: Arm, first: Asked) -> Answerer:
+    return lambda asked: _answer_from(asked, asked.messages, [])
+
+
+def _one_search(arm: Arm, first: Asked) -> Answerer:
+    def answer(asked: Asked) -> Answer:
+        step = Step(action="retrieve", reason="start", query=asked.question)
+        return _answer_from(asked, search(asked, arm.k, arm.token_budget), [step])
+
+    return answer
+
+
+def _loop(arm: Arm, first: Asked) -> Answerer:
+    from memr3.api import MemR3
+
+    build: Any = MemR3.paper if arm.method == "memr3-paper" else MemR3
+    settings = arm.model_dump(include=set(_LOOP) - {"retriever"}, exclude_none=True)
+    controller = build(first.backend, first.model, timeout=first.timeout, **settings)
+    return lambda asked: controller.ask(asked.question, now=asked.now)
+
+
+_SEARCH = ("retriever", "k", "token_budget")
+_LOOP = (*_SEARCH, "max_rounds", "mask", "refine", "reflect")
+
+METHODS: dict[str, Method] = {
+    "full-context": Method(_full_context, ()),
+    "bm25": Method(_one_search, _SEARCH, {"retriever": "bm25"}, "single"),
+    "rag": Method(_one_search, _SEARCH, {"retriever": "rag"}, "single"),
+    "rag-rerank": Method(_one_search, _SEARCH, {"retriever": "rag-rerank"}, "single"),
+    "single": Method(_one_search, _SEARCH),
+    "memr3": Method(_loop, _LOOP),
+    "memr3-paper": Method(_loop, _LOOP),
+    "no-mask": Method(_loop, _LOOP, {"mask": False}, "memr3"),
+    "no-refinement": Method(_loop, _LOOP, {"refine": False}, "memr3"),
+    "no-reflect": Method(_loop, _LOOP, {"reflect": False}, "memr3"),
+}

@@ -1,0 +1,137 @@
+"""From options to a run that is ready to start. All that can be refused is refused here."""
+
+import hashlib
+import platform
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import memr3
+from memr3.errors import InputError
+from memr3.eval import datasets, judge, local_models
+from memr3.eval.arms import CHUNKED, make_arms
+from memr3.eval.data import Dataset, Question, sample
+from memr3.eval.local_models import LocalModels, describe
+from memr3.eval.methods import one_call_instructions
+from memr3.eval.options import Options
+from memr3.eval.outside import find_builder, retriever_name
+from memr3.eval.records import Run
+from memr3.eval.retrievers import EMBEDDING, Builder
+from memr3.llm.tokens import counts_are_exact
+from memr3.reasoners.model_prompt import instructions
+
+_PACKAGES = "bm25s faiss-cpu langchain-core langchain-openai langgraph nltk numpy onnxruntime "
+_PACKAGES += "pystemmer scipy tiktoken tokenizers"
+_NO_BEARING = ("cli", "integrations", "testing", "viz")  # code that decides no figure
+
+
+@dataclass(frozen=True)
+class Plan:
+    run: Run
+    dataset: Dataset
+    builders: dict[str, Builder]
+    models: LocalModels
+
+
+def make_plan(options: Options, *, load_models: bool) -> Plan:
+    default = retriever_name(options.retriever)
+    arms = make_arms(options, default)
+    if options.retriever and all(arm.retriever != default for arm in arms):
+        raise InputError(f"no method here searches {default}. Add --method single or memr3.")
+    builders = {
+        name: find_builder(options.retriever or name if name == default else name)
+        for name in dict.fromkeys(arm.retriever for arm in arms if arm.retriever)
+    }
+    dataset = datasets.load(options.dataset, options.data, options.split)
+    questions = _questions(dataset, options)
+    models = local_models.choose(
+        options.embeddings if builders.keys() & EMBEDDING else None,
+        options.reranker if builders.keys() & EMBEDDING else None,
+        load=load_models,
+    )
+    if models.embeddings is None and builders.keys() & CHUNKED:
+        raise InputError("rag searches by vectors alone. Give it embeddings, or leave rag out.")
+    run = Run(
+        settings=_settings(options, dataset, models, default),
+        packages=_versions(),
+        notes=dataset.notes,
+        title=options.title,
+        price=options.price,
+        judge_price=options.judge_price or (options.price if options.judge is True else None),
+        arms=arms,
+        questions=questions,
+    )
+    return Plan(run, dataset, builders, models)
+
+
+def _questions(dataset: Dataset, options: Options) -> list[Question]:
+    """Without a model there is no answer to score, so only evidence counts."""
+    questions = [q for q in dataset.questions if q.gold or options.model is not None]
+    if all(question.unanswerable for question in questions):
+        raise InputError(
+            "the data has no question to score. A question needs gold evidence, "
+            "or a gold answer and --model."
+        )
+    if left_out := len(dataset.questions) - len(questions):
+        dataset.notes.append(f"Left out: {left_out} that only a model's answer can score.")
+    return sample(questions, options.limit, options.seed) if options.limit else questions
+
+
+def _settings(
+    options: Options, dataset: Dataset, models: LocalModels, retriever: str
+) -> dict[str, Any]:
+    grader, grader_url = judge_of(options)
+    prompts = {name: instructions(name) for name in ("read", "answer")}
+    prompts["one_call"] = one_call_instructions()
+    prompts |= {name: judge.instructions(name) for name in judge.JUDGES if grader is not None}
+    plain = {"dataset", "split", "limit", "seed", "methods", "k", "max_rounds", "token_budget"}
+    return options.model_dump(include={*plain, "equal_tokens"}) | {
+        "data_sha256": dataset.sha256,
+        "audit_sha256": dataset.audit_sha256,
+        "retriever": retriever,
+        "embeddings": models.embedder_name,
+        "reranker": describe(models.reranker),
+        "model": _chat_model(options.model, options.base_url),
+        "judge": _chat_model(grader, grader_url),
+        "exact_token_counts": counts_are_exact(),
+        "memr3_code": _code_digest(),
+        "prompts": prompts if options.model is not None else {},
+    }
+
+
+def judge_of(options: Options) -> tuple[Any, str | None]:
+    """The judge and its server. By default they are those of the model."""
+    if options.judge is False or options.model is None:
+        return None, None
+    model = options.model if options.judge is True else options.judge
+    return model, options.judge_base_url or (options.base_url if isinstance(model, str) else None)
+
+
+def _chat_model(model: Any, base_url: str | None) -> str | None:
+    """The host alone: a URL may hold a password, and a restarted server may change its port."""
+    host = None
+    with suppress(ValueError):
+        host = base_url and urlsplit(base_url).hostname
+    return f"{describe(model)} at {host}" if host else describe(model)
+
+
+@cache
+def _code_digest() -> str:
+    """The version number does not change with each edit of a checkout, but the figures may."""
+    root, code = Path(memr3.__file__).parent, hashlib.sha256()
+    for path in sorted(root.rglob("*.py")):
+        if path.relative_to(root).parts[0] not in _NO_BEARING:
+            code.update(path.read_bytes())
+    return code.hexdigest()[:16]
+
+
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version(), "memr3": memr3.__version__}
+    for name in _PACKAGES.split():
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions

@@ -1,0 +1,80 @@
+"""What a run writes down. Every table can be rebuilt from it with no model call."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, PositiveInt
+
+from memr3.eval.data import Question
+from memr3.types import Usage
+
+FORMAT = 1
+
+Price = tuple[float, float]  # for a million input tokens, and a million output tokens
+
+
+class Arm(BaseModel):
+    """A method with all of its settings."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    label: str
+    method: str
+    retriever: str | None = None
+    k: PositiveInt | None = None
+    max_rounds: PositiveInt | None = None  # set for every loop, and only for loops
+    token_budget: PositiveInt | None = None
+    mask: bool = True
+    refine: bool = True
+    reflect: bool = True
+
+    @property
+    def loops(self) -> bool:
+        return self.max_rounds is not None
+
+
+class Verdict(BaseModel):
+    correct: bool | None  # None: unscored
+    reason: str = ""
+    raw: str | None = None  # None: the judge did not reply
+
+
+class Record(BaseModel):
+    """One method on one question."""
+
+    method: str
+    question_id: str
+    error: str | None = None
+    context: list[str] = []  # snippet ids
+    context_tokens: int = 0
+    found: dict[str, int] = {}  # gold message id: the tokens spent when it had been shown
+    queries: list[str] = []
+    reflections: int = 0
+    stop_reason: str | None = None
+    answer: str | None = None
+    usage: Usage = Usage()
+    f1: float | None = None
+    bleu1: float | None = None
+    verdicts: dict[str, Verdict] = {}
+    judge_usage: Usage = Usage()
+
+    @property
+    def problem(self) -> str | None:
+        """Why it is tried again when the run resumes."""
+        return self.error or next((v.reason for v in self.verdicts.values() if v.raw is None), None)
+
+
+class Run(BaseModel):
+    format: int = FORMAT
+    finished: bool = False
+    title: str | None = None
+    settings: dict[str, Any]  # all that decides a figure; a run resumes only if these are the same
+    packages: dict[str, str]
+    notes: list[str]
+    price: Price | None = None
+    judge_price: Price | None = None
+    arms: list[Arm]
+    baselines: dict[str, Arm] = {}  # a loop's label: one search with the same mean tokens
+    questions: list[Question]
+
+
+Records = dict[tuple[str, str], Record]  # by method label and question id

@@ -1,0 +1,76 @@
+"""What the methods search. Each is built from one haystack's messages and nothing else."""
+
+import json
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from memr3.eval.cache import cache_folder
+from memr3.eval.data import digest
+from memr3.eval.local_models import LocalModels
+from memr3.extras import require
+from memr3.memory.passages import INDEX_VERSION
+from memr3.memory.schema import MIGRATIONS
+from memr3.memory.store import Memory
+from memr3.types import Snippet
+
+Builder = Callable[[Sequence[Snippet], LocalModels], Any]
+
+
+def bm25(messages: Sequence[Snippet], models: LocalModels) -> Callable[[str, int], list[Snippet]]:
+    """bm25s with its defaults, English stop words and the English stemmer."""
+    from Stemmer import Stemmer
+
+    bm25s = require("bm25s", "eval")
+
+    def tokenize(texts: list[str]) -> Any:
+        stemmer = Stemmer("english")  # one cannot be shared between threads
+        return bm25s.tokenize(texts, stemmer=stemmer, return_ids=False, show_progress=False)
+
+    words = tokenize([f"{m.speaker}: {m.text}" if m.speaker else m.text for m in messages])
+    index = bm25s.BM25()
+    if has_words := any(words):
+        index.index(words, show_progress=False)
+
+    def plain_bm25(query: str, k: int) -> list[Snippet]:
+        if not (has_words and (wanted := tokenize([query])[0])):
+            return []
+        scores = index.get_scores(wanted)
+        best = np.argsort(-scores, kind="stable")[:k]
+        return [messages[at].model_copy(update={"score": float(scores[at])}) for at in best]
+
+    return plain_bm25
+
+
+def store(messages: Sequence[Snippet], models: LocalModels) -> Memory:
+    """The file is kept for later runs. Filling it is all or nothing, and embedding resumes."""
+    rows = [m.model_dump(mode="json", exclude_defaults=True) for m in messages]
+    key = digest([rows, models.embedder_name, INDEX_VERSION, MIGRATIONS])
+    path = cache_folder("stores") / f"{key[:32]}.db" if models.can_cache else None
+    memory = Memory(path, embeddings=models.embeddings, reranker=models.reranker)
+    try:
+        if not memory.users():
+            _fill(memory, rows)
+        memory.index()
+    except BaseException:
+        memory.close()
+        raise
+    return memory
+
+
+def _fill(memory: Memory, rows: list[dict[str, Any]]) -> None:
+    if all("time" in row for row in rows):
+        memory.add(rows)
+        return
+    # `add` would stamp them with the date of today, so they go in as an export.
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "messages.jsonl")
+        path.write_text("\n".join(json.dumps({"memr3": 1, **row}) for row in rows), "ascii")
+        memory.import_file(path)
+
+
+RETRIEVERS: dict[str, Builder] = {"store": store, "bm25": bm25}
+EMBEDDING = {"store", "rag", "rag-rerank"}  # those that use the run's embedder

@@ -1,0 +1,191 @@
+"""From records to figures. Each figure `x` has its 95% interval in `x_ci`."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from memr3.eval import stats
+from memr3.eval.data import Question
+from memr3.eval.judge import JUDGES
+from memr3.eval.overlap import abstains
+from memr3.eval.records import Arm, Price, Record, Records, Run
+from memr3.types import Usage
+
+Figures = dict[str, Any]
+Value = Callable[[Question, Record], float | None]  # None: the question is not part of the figure
+
+
+class Metric(NamedTuple):
+    value: Value
+    scale: int = 100
+    is_share: bool = False
+
+
+def _spending(value: Callable[[Record], float]) -> Metric:
+    """A failed question stopped early, so it would make a method look cheap."""
+    return Metric(lambda _, record: None if record.error else value(record), scale=1)
+
+
+def _judged(judge: str) -> Metric:
+    def value(question: Question, record: Record) -> float | None:
+        if not question.answers:
+            return None
+        return False if record.error else record.verdicts[judge].correct
+
+    return Metric(value, is_share=True)
+
+
+METRICS = {
+    "all_evidence": Metric(
+        lambda q, r: len(r.found) == len(q.gold) if q.gold else None, is_share=True
+    ),
+    "recall": Metric(lambda q, r: len(r.found) / len(q.gold) if q.gold else None),
+    "context_tokens": _spending(lambda record: record.context_tokens),
+    "rounds": _spending(lambda record: len(record.queries)),
+    "f1": Metric(lambda q, r: (r.f1 or 0) if q.answers else None),
+    "bleu1": Metric(lambda q, r: (r.bleu1 or 0) if q.answers else None),
+    "abstained": Metric(lambda _, r: abstains(r.answer or ""), is_share=True),
+    "calls": _spending(lambda record: record.usage.calls),
+    "input_tokens": _spending(lambda record: record.usage.input_tokens),
+    "output_tokens": _spending(lambda record: record.usage.output_tokens),
+    "judged_lenient": _judged("lenient"),
+    "judged_strict": _judged("strict"),
+    "latency_ms": _spending(lambda record: 1000 * record.usage.seconds),
+}
+_RETRIEVAL = ["all_evidence", "recall", "context_tokens", "rounds"]
+_ANSWERS = ["f1", "bleu1", "abstained", "calls", "input_tokens", "output_tokens"]
+
+
+class Summariser:
+    def __init__(self, run: Run, records: Records) -> None:
+        self._run, self._records = run, records
+        self._answerable = [question for question in run.questions if not question.unanswerable]
+        self._names = _RETRIEVAL + _ANSWERS * bool(run.settings["model"])
+        self._names += [f"judged_{judge}" for judge in JUDGES if run.settings["judge"]]
+
+    def summary(self) -> list[Figures]:
+        """It holds no timings, so the same run always gives the same summary."""
+        first, entries = self._run.arms[0], []
+        for arm in self._run.arms:
+            entry = self._entry(arm)
+            if arm != first:
+                entry["versus_first"] = self._paired(arm, first)
+            if whole := self._unablated(arm):
+                entry["versus_unablated"] = self._paired(arm, whole)
+            if baseline := self._run.baselines.get(arm.label):
+                entry["equal_tokens"] = self._entry(baseline)
+                entry["versus_equal_tokens"] = self._paired(arm, baseline)
+            entries.append(entry)
+        return entries
+
+    def latency(self) -> list[Figures]:
+        entries = []
+        for arm in [*self._run.arms, *dict.fromkeys(self._run.baselines.values())]:
+            times = list(self._values("latency_ms", arm, self._answerable).values())
+            entry = {"method": arm.label, **self._figures(arm, self._answerable, ["latency_ms"])}
+            for name, percent in ("median_ms", 50), ("p95_ms", 95):
+                entry[name] = round(float(np.percentile(times, percent)), 2) if times else None
+            entries.append(entry)
+        return entries
+
+    def _entry(self, arm: Arm) -> Figures:
+        questions = self._answerable
+        records = [self._records[arm.label, question.id] for question in questions]
+        entry = {"method": arm.label, **self._figures(arm, questions, self._names)}
+        haystacks = len({question.haystack for question in questions})
+        by_conversation = 1 < haystacks < len(questions)
+        entry["clustered_by"] = "conversation" if by_conversation else "question"
+        entry["clusters"] = haystacks if by_conversation else len(questions)
+        entry["settings"] = arm.model_dump(exclude={"label"}, exclude_defaults=True)
+        entry["rounds_histogram"] = _counts(len(r.queries) for r in records if not r.error)
+        entry["stop_reasons"] = _counts(r.stop_reason for r in records if r.stop_reason)
+        entry["by_category"] = {
+            category: self._figures(
+                arm, [q for q in questions if q.category == category], self._names
+            )
+            for category in sorted({question.category for question in questions})
+        }
+        if self._run.settings["audit_sha256"]:
+            undisputed = [question for question in questions if not question.disputed]
+            entry["undisputed"] = self._figures(arm, undisputed, self._names)
+        if unanswerable := [question for question in self._run.questions if question.unanswerable]:
+            entry["unanswerable"] = self._figures(arm, unanswerable, ["abstained"])
+        return entry | (self._bill(arm) if self._run.settings["model"] else {})
+
+    def _figures(self, arm: Arm, questions: Sequence[Question], names: Sequence[str]) -> Figures:
+        records = [self._records[arm.label, question.id] for question in questions]
+        figures: Figures = {
+            "questions": len(questions),
+            "failed": sum(bool(r.error) for r in records),
+        }
+        for name in names:
+            estimator = stats.share if METRICS[name].is_share else stats.mean
+            figures |= _figure(name, self._values(name, arm, questions), estimator, bounded=True)
+            if name.startswith("judged_"):
+                verdicts = (record.verdicts.get(name.removeprefix("judged_")) for record in records)
+                figures[f"{name}_unscored"] = sum(v.correct is None for v in verdicts if v)
+        return figures
+
+    def _paired(self, arm: Arm, other: Arm) -> Figures:
+        """`arm` minus `other`, over the questions for which both have a value."""
+        figures: Figures = {"method": other.label}
+        for name in self._names:
+            mine, theirs = (self._values(name, each, self._answerable) for each in (arm, other))
+            differences = {key: value - theirs[key] for key, value in mine.items() if key in theirs}
+            figures |= _figure(name, differences, stats.mean, bounded=False)
+        return figures
+
+    def _values(
+        self, name: str, arm: Arm, questions: Iterable[Question]
+    ) -> dict[tuple[str, str], float]:
+        """By haystack and question id."""
+        values = ((q, METRICS[name].value(q, self._records[arm.label, q.id])) for q in questions)
+        return {(q.haystack, q.id): float(value) for q, value in values if value is not None}
+
+    def _unablated(self, arm: Arm) -> Arm | None:
+        whole = arm.model_dump(
+            exclude={"label", "mask", "refine", "reflect"}, exclude_defaults=True
+        )
+        twins = (a for a in self._run.arms if a == Arm(label=a.label, **whole))
+        return None if arm.mask and arm.refine and arm.reflect else next(twins, None)
+
+    def _bill(self, arm: Arm) -> Figures:
+        """Totals over all questions, the failed and the unanswerable too."""
+        records = [self._records[arm.label, question.id] for question in self._run.questions]
+        return {
+            "total": bill(sum((r.usage for r in records), Usage()), self._run.price),
+            "judge_total": bill(
+                sum((r.judge_usage for r in records), Usage()), self._run.judge_price
+            ),
+        }
+
+
+def bill(usage: Usage, price: Price | None) -> Figures:
+    cost = price and (usage.input_tokens * price[0] + usage.output_tokens * price[1]) / 1e6
+    tokens = usage.model_dump(include={"calls", "input_tokens", "output_tokens"})
+    return tokens | {"cost": None if price is None else round(cost or 0.0, 6)}
+
+
+def _figure(
+    name: str,
+    values: dict[tuple[str, str], float],
+    estimator: Callable[[list[float], list[str]], stats.Estimate],
+    *,
+    bounded: bool,
+) -> Figures:
+    if not values:
+        return {name: None, f"{name}_ci": None}
+    mean, interval = estimator(list(values.values()), [haystack for haystack, _ in values])
+    scale = METRICS[name].scale
+    if interval and bounded:
+        interval = max(interval[0], 0), min(interval[1], 1) if scale == 100 else interval[1]
+    return {
+        name: round(mean * scale, 2),
+        f"{name}_ci": interval and [round(end * scale, 2) for end in interval],
+    }
+
+
+def _counts(values: Iterable[Any]) -> dict[str, int]:
+    return {str(value): count for value, count in sorted(Counter(values).items())}
