@@ -5,6 +5,7 @@ from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.graph import END, START, StateGraph
+from langgraph.graph.state import CompiledStateGraph
 
 from memr3.backends.masking import MaskedBackend
 from memr3.calls import run_blocking
@@ -33,11 +34,38 @@ class _BothWays(Runnable[State, Any]):
         return await self._node(input)
 
 
+class _Loop(CompiledStateGraph[State, None, Input, Output]):
+    """It ends by its own budgets, so the recursion limit of whatever calls it does not apply."""
+
+    builder: "_Builder"
+
+    def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
+        return super().stream(input, self._with_limit(config), **options)
+
+    def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
+        return super().astream(input, self._with_limit(config), **options)
+
+    def _with_limit(self, config: RunnableConfig | None) -> RunnableConfig:
+        return {**(config or {}), "recursion_limit": self.builder.most_steps}
+
+
+class _Builder(StateGraph[State, None, Input, Output]):
+    """Users reach it as `.graph.builder`, to compile the loop with a checkpointer."""
+
+    most_steps: int
+
+    def compile(self, *args: Any, name: str | None = "memr3", **options: Any) -> Any:
+        graph = super().compile(*args, name=name, **options)
+        graph.__class__ = _Loop  # `compile` has no hook for a subclass
+        return graph
+
+
 def build_graph(
     backend: MaskedBackend, reasoner: Reasoner, settings: Settings
 ) -> StateGraph[State, None, Input, Output]:
     parts = backend, reasoner, settings
-    graph = StateGraph(State, input_schema=Input, output_schema=Output)
+    graph = _Builder(State, input_schema=Input, output_schema=Output)
+    graph.most_steps = settings.most_graph_steps
     graph.add_node("retrieve", _BothWays(Retrieve(*parts)))
     graph.add_node("router", _BothWays(Router(*parts)), destinations=ROUTES)
     graph.add_node("reflect", _BothWays(Reflect(*parts)))

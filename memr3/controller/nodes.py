@@ -42,8 +42,7 @@ class Retrieve(Node):
     """Search, drop what the run has seen, and have the reasoner read the rest."""
 
     async def __call__(self, state: State) -> State:
-        is_new = "question" in state or "run" not in state or state["run"]["stop_reason"]
-        turn = Turn(start_run(state) if is_new else state["run"], self.settings, "retrieve")
+        turn = Turn(state.get("run") or start_run(state), self.settings, "retrieve")
         step, progress = turn.step, turn.progress
         progress["rounds"] += 1
         progress["reflections"] = 0
@@ -55,7 +54,7 @@ class Retrieve(Node):
                 reading = await self.reasoner.read(turn.situation(), step.snippets)
                 turn.take(reading)
                 settled = not (turn.earlier or step.dropped or turn.tracker.open_gaps)
-                if settled and reading.draft and not self.settings.paper:
+                if settled and reading.draft and self.settings.use_draft:
                     turn.run["draft"] = turn.tracker.cite(reading.draft)
         return {"run": turn.finish()}
 
@@ -94,13 +93,16 @@ class Retrieve(Node):
         scope = {"user": turn.question.user} if accepted(hints, ["user"]) else {}
         work = partial(hints, turn.question.text, **scope)
         forms = (None, work) if iscoroutinefunction(hints) else (work, None)
+        timeout = min(filter(None, (turn.seconds_left(), self.settings.timeout)), default=None)
         try:
-            found = await call(*forms, timeout=turn.seconds_left())  # type: ignore[arg-type]
+            found = await call(*forms, timeout=timeout)  # type: ignore[arg-type]
             return [found] if isinstance(found, str) else [str(hint) for hint in found or ()]
         except MemR3Error:
             raise
         except Exception as error:
             turn.seconds_left()
+            if isinstance(error, TimeoutError) and timeout:
+                raise MemR3Error(f"hints gave no reply in {timeout:g} s. Raise timeout.") from error
             raise MemR3Error(f"hints failed: {type(error).__name__}: {error}") from error
 
 

@@ -1,6 +1,6 @@
 """A question and its scope, checked."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -33,20 +33,28 @@ def read_question(given: Mapping[str, Any]) -> Question:
         if value is not None and not (isinstance(value, str) and value):
             raise InputError(f"{name} is {value!r}. Give a name as a string, or leave it out.")
     since, until = parse_period(given.get("since"), given.get("until"))
-    history = given.get("history") or []
     return Question(
-        text=text.strip().encode(errors="replace").decode(),
+        text=_encodable(text.strip()),
         user=given.get("user"),
         session=given.get("session"),
         since=since,
         until=until,
         now=parse_time(given.get("now"), "now"),
-        history=[
-            turn
-            for turn in map(_turn, [history] if isinstance(history, str) else history)
-            if turn[1] and turn[0] not in ("system", "tool")
-        ],
+        history=_history(given.get("history") or []),
     )
+
+
+def _history(history: Any) -> list[tuple[str, str]]:
+    is_one_turn = isinstance(history, str) or not isinstance(history, Sequence)
+    return [
+        (_encodable(speaker), _encodable(text))
+        for speaker, text in map(_turn, [history] if is_one_turn else history)
+        if text and speaker not in ("system", "developer", "tool")
+    ]
+
+
+def _encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()
 
 
 def _turn(turn: Any) -> tuple[str, str]:
@@ -62,8 +70,8 @@ def _turn(turn: Any) -> tuple[str, str]:
         speaker, content = getattr(turn, "speaker", None) or getattr(turn, "type", None), turn.text
     else:
         raise InputError(
-            f"history holds {turn!r}. Give LangChain messages, (speaker, text) pairs, strings, "
-            'or dicts with "role" and "content".'
+            f"history holds {turn!r:.60}. Give a list of LangChain messages, (speaker, text) "
+            'pairs, strings, or dicts with "role" and "content".'
         )
     if isinstance(content, list):
         content = " ".join(b.get("text", "") if isinstance(b, Mapping) else str(b) for b in content)

@@ -21,6 +21,7 @@ class Settings:
     mask: bool = True
     refine: bool = True
     paper: bool = False
+    use_draft: bool = True  # a first round that settles the question also words the answer
 
     def __post_init__(self) -> None:
         for name, least in ("k", 1), ("max_rounds", 1), ("max_reflections", 0), ("token_budget", 1):
@@ -31,7 +32,8 @@ class Settings:
                 raise InputError(f"{name} is {value!r}. Give a whole number, {least} or more.")
         for name in "timeout", "time_budget":
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, Real) and 0 < float(value) < 1e9):
+            is_number = isinstance(value, Real) and not isinstance(value, bool)
+            if value is not None and not (is_number and 0 < value < 1e9):
                 raise InputError(f"{name} is {value!r}. Give seconds, more than 0, or None.")
         if self.hints is not None and not callable(self.hints):
             raise InputError("hints must be a function from the question to extra search words.")

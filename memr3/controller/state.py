@@ -1,4 +1,8 @@
-"""The graph's state. It is JSON only; the model and the backend travel beside it."""
+"""The graph's state. It is JSON only; the model and the backend travel beside it.
+
+Every key lasts for one step. So a question on a checkpointed thread meets nothing of the one
+before: not its `user`, its answer, or the run that it left unfinished.
+"""
 
 from typing import Annotated, Any
 
@@ -11,8 +15,6 @@ Json = dict[str, Any]
 
 
 class Input(TypedDict, total=False):
-    """These last for one step, so that a checkpointed thread cannot reuse an earlier `user`."""
-
     question: Annotated[str, EphemeralValue]
     user: Annotated[str | None, EphemeralValue]
     session: Annotated[str | None, EphemeralValue]
@@ -24,7 +26,7 @@ class Input(TypedDict, total=False):
 
 
 class Output(TypedDict, total=False):
-    answer: Json  # an `Answer`
+    answer: Annotated[Json, EphemeralValue]  # an `Answer`
 
 
 class Progress(TypedDict):
@@ -41,7 +43,6 @@ class Progress(TypedDict):
 class Run(TypedDict):
     question: Json  # a `Question`
     gather: bool
-    started: float
     steps: list[Json]  # each a `Step`; snippets, evidence and gaps all follow from them
     progress: Progress
     query: str | None  # the reasoner's next query
@@ -51,4 +52,4 @@ class Run(TypedDict):
 
 
 class State(Input, Output, total=False):
-    run: Run
+    run: Annotated[Run, EphemeralValue]

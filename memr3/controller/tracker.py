@@ -37,14 +37,13 @@ class Tracker:
         opened = [gap for gap in reading.opened if gap.text.strip()]
         if opened and not self._recorded and not any(gap.parent in self._gaps for gap in opened):
             self._gaps.clear()  # the first reading names the question's parts
-        were_open = self.open_gaps
-        for gap in were_open:  # a parent comes before its sub-gaps, and takes them along
-            parent = self._gaps.get(gap.parent or "")
-            inherited = parent.closed_by if parent and parent.id in reading.closed else []
+        were_open = [gap.id for gap in self.open_gaps]
+        for gap in self.open_gaps:  # a parent comes before its sub-gaps, and takes them along
+            inherited = self._gaps[gap.parent].closed_by if gap.parent in were_open else []
             if closed_by := self._known(reading.closed.get(gap.id, ())) or inherited:
                 self._gaps[gap.id] = gap.model_copy(update={"closed_by": closed_by})
         for new in opened:
-            self._open(new, [gap.id for gap in were_open])
+            self._open(new, were_open)
 
     def cite(self, text: str) -> str:
         """Turn a reasoner's citations into evidence ids, and remove those that name none."""
@@ -53,7 +52,13 @@ class Tracker:
             cited = "".join(f"[{id_}]" for id_ in self._known(_LABEL.findall(match[2])))
             return match[1] + cited if cited else ""
 
-        return _CITATION.sub(real, text).strip()
+        def only_real(match: re.Match[str]) -> str:
+            return match[0] if any(match[2] == item.id for item in self.evidence) else ""
+
+        text = _CITATION.sub(real, text)
+        while text != (cleaned := _CITATION.sub(only_real, text)):  # "[e[n7]9]" leaves "[e9]"
+            text = cleaned
+        return text.strip()
 
     def _known(self, labels: Iterable[str]) -> list[str]:
         return list(dict.fromkeys(filter(None, map(self._ids.get, labels))))
@@ -86,6 +91,7 @@ class Tracker:
                 speaker=snippet.speaker,
                 time=snippet.time,
             )
+        claim = self.cite(claim)  # a quoted answer shows it as it is
         if claim and (based_on := self._known(finding.based_on)):
             return Evidence(id=next_id, claim=claim, based_on=based_on)
         return None

@@ -22,7 +22,6 @@ def start_run(state: State) -> Run:
     return {
         "question": read_question(state).model_dump(mode="json"),
         "gather": bool(state.get("gather")),
-        "started": time.time(),
         "steps": [],
         "progress": {
             "open_gaps": 1,
@@ -51,7 +50,9 @@ class Turn:
         self.step = Step(action=action, reason=run["reason"])
         self.deadline: float | None = None
         if settings.time_budget is not None:
-            self.deadline = self._began + settings.time_budget - (time.time() - run["started"])
+            # The steps' own time, so that a run resumed tomorrow has what it had left.
+            spent = sum(step.usage.seconds for step in self.earlier)
+            self.deadline = self._began + settings.time_budget - spent
 
     def seconds_left(self) -> float | None:
         if self.deadline is None:
