@@ -9,12 +9,14 @@ from datetime import datetime
 from typing import Any
 
 from memr3.errors import InputError
+from memr3.memory.tool_calls import in_words
 from memr3.messages import Message
 from memr3.times import parse_time
 from memr3.types import Snippet
 
 _FIELDS = frozenset(["id", "text", "content", "speaker", "role", "time", "session", "metadata"])
-_SPEAKERS = {"human": "user", "ai": "assistant"}
+_RESULT_FIELDS = ("tool_call_id", "name", "status")
+_ROLES = {"human": "user", "ai": "assistant"}
 
 
 def read_batch(given: Any, session: str | None, skipped: Counter[str]) -> Iterator[Message]:
@@ -25,9 +27,10 @@ def read_batch(given: Any, session: str | None, skipped: Counter[str]) -> Iterat
         raise InputError(f'add got {given!r:.60}. Give a list, as in [{{"text": "Hello"}}].')
     now = datetime.now().astimezone()
     equals: Counter[bytes] = Counter()
+    tools: dict[str, str] = {}  # each call's tool, for results that do not name it
     for number, item in enumerate(given, 1):
         try:
-            text, id_, speaker, time, in_session, metadata, _ = _read(item, session)
+            text, id_, speaker, time, in_session, metadata, _ = _read(item, session, tools)
             content = f"{in_session!r}\n{speaker!r}\n{time}\n{text}".encode()
             f"{id_}{in_session}{speaker}".encode()
         except UnicodeEncodeError:
@@ -49,8 +52,10 @@ def read_batch(given: Any, session: str | None, skipped: Counter[str]) -> Iterat
         yield Message(text, id_, speaker, time or now, in_session, metadata)
 
 
-def _read(item: Any, session: str | None) -> Message:
+def _read(item: Any, session: str | None, tools: dict[str, str]) -> Message:
     fields = item if isinstance(item, dict) else _as_fields(item)
+    if has_more := not _FIELDS.issuperset(fields):
+        fields = in_words(fields, tools)
     text = fields.get("text", fields.get("content"))
     if isinstance(text, list):  # content parts
         text = "\n".join(filter(None, (p.get("text") if isinstance(p, dict) else p for p in text)))
@@ -61,7 +66,7 @@ def _read(item: Any, session: str | None) -> Message:
     metadata = fields.get("metadata") or {}
     if not isinstance(metadata, dict):
         raise InputError(f"metadata is {metadata!r:.60}. Give a dict.")
-    if not _FIELDS.issuperset(fields):  # other keys are kept, not lost
+    if has_more:  # other keys are kept, not lost
         metadata = {key: fields[key] for key in fields if key not in _FIELDS} | metadata
     return Message(
         text,
@@ -82,12 +87,26 @@ def _as_fields(item: Any) -> Mapping[str, Any]:
         return item.model_dump(exclude={"score"})
     if hasattr(item, "page_content"):  # a LangChain document
         return {"text": item.page_content, "id": item.id, "metadata": item.metadata}
-    if hasattr(item, "content") and hasattr(item, "type"):  # a LangChain message
-        speaker = item.name or _SPEAKERS.get(item.type, item.type)
-        return {"content": item.content, "id": item.id, "speaker": speaker}
+    if hasattr(item, "content") and hasattr(item, "additional_kwargs"):
+        return _langchain_fields(item)
+    if hasattr(item, "model_dump"):  # as OpenAI's client returns them
+        fields: dict[str, Any] = item.model_dump(mode="json", exclude_none=True)
+        return {"content": None, **fields} if "role" in fields else fields
     raise InputError(
         f'it is {item!r:.60}. Give a dict with "text", a string or a LangChain message.'
     )
+
+
+def _langchain_fields(message: Any) -> dict[str, Any]:
+    kind = message.type.removesuffix("MessageChunk").lower()
+    role = getattr(message, "role", None) or _ROLES.get(kind, kind)
+    fields = {"content": message.content, "id": message.id, "role": role}
+    if kind in ("tool", "function"):
+        return fields | {key: getattr(message, key, None) for key in _RESULT_FIELDS}
+    if message.name:
+        fields |= {"speaker": message.name, "metadata": {"role": role}}
+    calls = [*getattr(message, "tool_calls", ()), *getattr(message, "invalid_tool_calls", ())]
+    return fields | {"tool_calls": calls} if calls else fields
 
 
 def _name(value: Any, field: str) -> str | None:
