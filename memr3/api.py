@@ -10,15 +10,22 @@ from langgraph.graph.state import CompiledStateGraph
 
 from memr3.backends.masking import MaskedBackend
 from memr3.controller.graph import build_graph
+from memr3.controller.question import read_question
 from memr3.controller.settings import Hints, Settings
 from memr3.errors import InputError
+from memr3.extras import require
 from memr3.reasoners.lexical import LexicalReasoner
 from memr3.reasoners.protocol import Reasoner
 from memr3.times import When
 from memr3.types import Answer, Step
 
 if TYPE_CHECKING:
+    from langchain.agents.middleware import AgentMiddleware
     from langchain_core.language_models import BaseChatModel
+    from langchain_core.retrievers import BaseRetriever
+    from langchain_core.tools import BaseTool
+
+    from memr3.memory.store import Memory
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
 
@@ -42,7 +49,7 @@ class MemR3:
         max_rounds: The most searches in a run.
         max_reflections: The most reflections in a row.
         token_budget: The most snippet tokens in a run.
-        answer_model: Words the final answer in place of `model`.
+        answer_model: Words the final answer in place of `model`, always in a call of its own.
         base_url: An OpenAI-compatible server, for models given by name.
         api_key: That server's key. By default `OPENAI_API_KEY`.
         hints: A function from the question to extra words for the first search.
@@ -80,7 +87,9 @@ class MemR3:
             hints=hints,
             mask=mask,
             refine=refine,
+            use_draft=answer_model is None,
         )
+        self._source = backend
         self._backend = MaskedBackend(backend)
         self._reasoner = _reasoner(
             model, answer_model, base_url=base_url, api_key=api_key, timeout=timeout
@@ -96,7 +105,7 @@ class MemR3:
         and the answer is always a call of its own. `options` are those of `MemR3`.
         """
         controller = cls(backend, model, **{"k": 5, **options})
-        controller._settings = replace(controller._settings, paper=True)
+        controller._settings = replace(controller._settings, paper=True, use_draft=False)
         return controller
 
     def ask(self, question: str, **options: Unpack[AskOptions]) -> Answer:
@@ -105,27 +114,27 @@ class MemR3:
         `user`, `session`, `since` and `until` limit the search. `now` is the time of asking.
         `history` is the recent chat, for follow-ups. Times are datetimes or ISO strings.
         """
-        return _answer(self._runner.invoke(_input(question, options), self._config))
+        return _answer(self._runner.invoke(_input(question, options)))
 
     async def aask(self, question: str, **options: Unpack[AskOptions]) -> Answer:
         """`ask`, for async code."""
-        return _answer(await self._runner.ainvoke(_input(question, options), self._config))
+        return _answer(await self._runner.ainvoke(_input(question, options)))
 
     def gather(self, question: str, **options: Unpack[AskOptions]) -> Answer:
         """`ask` without the model's final wording: `text` is the evidence, quoted."""
         given = _input(question, options) | {"gather": True}
-        return _answer(self._runner.invoke(given, self._config))
+        return _answer(self._runner.invoke(given))
 
     def stream(self, question: str, **options: Unpack[AskOptions]) -> Iterator[Step]:
         """Yield each step as it happens. The last one has the result in `step.answer`."""
         given = _input(question, options)
-        for update in self._runner.stream(given, self._config, stream_mode="updates"):
+        for update in self._runner.stream(given, stream_mode="updates"):
             yield from _steps(update)
 
     async def astream(self, question: str, **options: Unpack[AskOptions]) -> AsyncIterator[Step]:
         """`stream`, for async code."""
         given = _input(question, options)
-        async for update in self._runner.astream(given, self._config, stream_mode="updates"):
+        async for update in self._runner.astream(given, stream_mode="updates"):
             for step in _steps(update):
                 yield step
 
@@ -137,7 +146,7 @@ class MemR3:
         **options: Unpack[AskOptions],
     ) -> list[Answer]:
         """Answers in the order asked. A dict holds "question" and that question's own options."""
-        if isinstance(questions, str | Mapping):
+        if isinstance(questions, str | Mapping) or not isinstance(questions, Iterable):
             raise InputError("batch takes a list of questions. For one question, use ask.")
         if not isinstance(concurrency, int) or concurrency < 1:
             raise InputError(f"concurrency is {concurrency!r}. Give a whole number, 1 or more.")
@@ -145,13 +154,56 @@ class MemR3:
             {**options, **(q if isinstance(q, Mapping) else {"question": q})} for q in questions
         ]
         inputs = [_input(given.pop("question", None), given) for given in each]
-        config: RunnableConfig = {**self._config, "max_concurrency": concurrency}
+        for given in inputs:  # a bad question is refused before any call is paid for
+            read_question(given)
+        config: RunnableConfig = {"max_concurrency": concurrency}
         return [_answer(output) for output in self._runner.batch(inputs, config)]
 
     @cached_property
     def graph(self) -> Graph:
-        """In: `question` and the options of `ask`. Out: `answer`, an `Answer` as JSON."""
-        return self._compile(checkpointer=None).with_config(self._config)
+        """In: `question` and the options of `ask`. Out: `answer`, an `Answer` as JSON.
+
+        For one with a checkpointer of its own: `graph.builder.compile(checkpointer=saver)`.
+        """
+        return self._compile(checkpointer=None)
+
+    def as_tool(
+        self,
+        *,
+        name: str = "search_memory",
+        description: str | None = None,
+        user: str | None = None,
+    ) -> "BaseTool":
+        """A tool that takes a question and returns text, with the `Answer` as its artifact.
+
+        It searches the memory of `user`, or else of the user in the caller's config or context.
+        """
+        from memr3.integrations.tool import memory_tool
+
+        return memory_tool(self._runner, name, description, user)
+
+    def as_retriever(self, *, k: int | None = None, user: str | None = None) -> "BaseRetriever":
+        """A retriever of the run's snippets, at most `k`, those that gave evidence first."""
+        from memr3.integrations.retriever import memory_retriever
+
+        return memory_retriever(self._runner, k, user)
+
+    def as_middleware(
+        self,
+        *,
+        user: str | None = None,
+        max_tokens: int = 600,
+        remember: "bool | Memory" = True,
+    ) -> "AgentMiddleware[Any, Any]":
+        """Middleware for `create_agent`: it recalls up to `max_tokens` before the model speaks.
+
+        It adds the chat to the backend, which must be a `Memory`, or to the one in `remember`.
+        """
+        require("langchain.agents", "agents")
+        from memr3.integrations.middleware import MemoryMiddleware
+
+        memory = self._source if remember is True else None if remember is False else remember
+        return MemoryMiddleware(self._runner, memory, user, max_tokens)
 
     def _repr_html_(self) -> str:
         from memr3.viz import graph_html
@@ -163,13 +215,8 @@ class MemR3:
         """Unlike `graph`, it does not write to the checkpointer of a graph that it runs in."""
         return self._compile(checkpointer=False)
 
-    @property
-    def _config(self) -> RunnableConfig:
-        return {"recursion_limit": self._settings.most_graph_steps}
-
     def _compile(self, checkpointer: bool | None) -> Graph:
-        builder = build_graph(self._backend, self._reasoner, self._settings)
-        return builder.compile(checkpointer, name="memr3")
+        return build_graph(self._backend, self._reasoner, self._settings).compile(checkpointer)
 
 
 def _reasoner(model: Any, answer_model: Any, **connection: Any) -> Reasoner:

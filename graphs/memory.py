@@ -1,0 +1,30 @@
+"""The controller, for `langgraph dev`, Studio and LangGraph Server.
+
+It reads the command's variables: MEMR3_DB, MEMR3_MODEL, MEMR3_BASE_URL and MEMR3_NO_EMBEDDINGS.
+With no MEMR3_DB it serves the invented sample conversation.
+"""
+
+import os
+from pathlib import Path
+
+from memr3 import Memory, MemR3, MemR3Error
+from memr3.samples import CONVERSATION
+
+
+def open_memory() -> Memory:
+    words_only = os.environ.get("MEMR3_NO_EMBEDDINGS", "").lower() in ("1", "true", "yes", "on")
+    embeddings = None if words_only else "auto"
+    if db := os.environ.get("MEMR3_DB"):
+        if not Path(db).expanduser().exists():
+            raise MemR3Error(f"no store at {db}. Create it with: memr3 import FILE --db {db}")
+        return Memory(db, embeddings=embeddings)
+    sample = Memory(embeddings=embeddings)
+    sample.import_file(CONVERSATION)
+    return sample
+
+
+graph = MemR3(
+    open_memory(),
+    os.environ.get("MEMR3_MODEL") or None,
+    base_url=os.environ.get("MEMR3_BASE_URL") or None,
+).graph

@@ -1,0 +1,76 @@
+"""The loop as a LangChain retriever."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_core.documents import Document
+from langchain_core.retrievers import BaseRetriever
+from langchain_core.runnables import Runnable, RunnableConfig, ensure_config, patch_config
+from pydantic import Field
+
+from memr3.errors import InputError
+from memr3.integrations.caller import asked_now, calling_user, user_name
+from memr3.integrations.recalled import best_first
+from memr3.types import Answer
+
+
+class MemR3Retriever(BaseRetriever):
+    loop: Runnable[Any, Any] = Field(repr=False, exclude=True)
+    k: int | None = None
+    user: str | None = None
+
+    # LangChain does not hand the config on to `_get_relevant_documents`, and the user is in it.
+    def invoke(
+        self, input: str, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> list[Document]:
+        return super().invoke(input, config, caller=ensure_config(config), **kwargs)
+
+    async def ainvoke(
+        self, input: str, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> list[Document]:
+        return await super().ainvoke(input, config, caller=ensure_config(config), **kwargs)
+
+    def _get_relevant_documents(
+        self, query: str, *, run_manager: Any, **options: Any
+    ) -> list[Document]:
+        given, config, k = self._prepare(query, run_manager, **options)
+        return _documents(self.loop.invoke(given, config))[:k]
+
+    async def _aget_relevant_documents(
+        self, query: str, *, run_manager: Any, **options: Any
+    ) -> list[Document]:
+        given, config, k = self._prepare(query, run_manager, **options)
+        return _documents(await self.loop.ainvoke(given, config))[:k]
+
+    def _prepare(
+        self, query: str, run_manager: Any, caller: RunnableConfig, **options: Any
+    ) -> tuple[dict[str, Any], RunnableConfig, int | None]:
+        if unknown := options.keys() - {"k", "verbose"}:  # an ignored filter would leak
+            raise InputError(
+                f"the retriever has no option {min(unknown)!r}. It takes k, and its user from "
+                'the config: invoke(query, {"configurable": {"user": "ana"}}).'
+            )
+        given = asked_now(query, calling_user(self.user, caller), gather=True)
+        config = patch_config(caller, callbacks=run_manager.get_child())
+        return given, config, _checked(options.get("k", self.k))
+
+
+def memory_retriever(loop: Runnable[Any, Any], k: int | None, user: str | None) -> BaseRetriever:
+    return MemR3Retriever(loop=loop, k=_checked(k), user=user_name(user))
+
+
+def _checked(k: Any) -> int | None:
+    if k is None or (type(k) is int and k > 0):
+        return k
+    raise InputError(f"k is {k!r}. Give a whole number, 1 or more.")
+
+
+def _documents(output: Mapping[str, Any]) -> list[Document]:
+    answer = Answer.model_validate(output["answer"])
+    documents = []
+    for snippet in best_first(answer):
+        own = snippet.model_dump(mode="json", exclude={"id", "text", "metadata"}, exclude_none=True)
+        quotes = [item.quote for item in answer.evidence if item.snippet_id == snippet.id]
+        metadata = {**snippet.metadata, **own, "quotes": quotes}
+        documents.append(Document(snippet.text, id=snippet.id, metadata=metadata))
+    return documents

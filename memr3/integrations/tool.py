@@ -1,0 +1,60 @@
+"""The loop as a LangChain tool."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.tools import BaseTool, StructuredTool, ToolException
+from pydantic import BaseModel, Field
+
+from memr3.integrations.caller import asked_now, calling_user, user_name
+from memr3.integrations.recalled import answer_in_words
+from memr3.types import Answer
+
+_DESCRIPTION = (
+    "Search long-term memory of earlier conversations. Returns dated quotes, and says what was "
+    "not found. It follows leads by itself, so ask the whole question once."
+)
+
+
+class _Arguments(BaseModel):
+    question: str = Field(description="A question that stands alone: use names, not pronouns.")
+
+
+def memory_tool(
+    loop: Runnable[Any, Any], name: str, description: str | None, user: str | None
+) -> BaseTool:
+    fixed = user_name(user)
+
+    def asked(question: str, config: RunnableConfig) -> dict[str, Any]:
+        if not question.strip():  # the model's mistake, so the model is told
+            raise ToolException("The question is empty. Ask in words.")
+        return asked_now(question, calling_user(fixed, config))
+
+    # The loop inherits the tool's own config, and so its place in a trace.
+    def search(question: str, config: RunnableConfig) -> tuple[str, Answer]:
+        return _reply(loop.invoke(asked(question, config)))
+
+    async def asearch(question: str, config: RunnableConfig) -> tuple[str, Answer]:
+        return _reply(await loop.ainvoke(asked(question, config)))
+
+    return StructuredTool(
+        name=name,
+        description=description or _DESCRIPTION,
+        args_schema=_Arguments,
+        func=search,
+        coroutine=asearch,
+        response_format="content_and_artifact",
+        handle_tool_error=True,
+    )
+
+
+def is_answer(artifact: Any) -> bool:
+    """Whether a tool result came from this tool. A checkpointer gives the artifact back as JSON."""
+    as_json = isinstance(artifact, Mapping) and artifact.keys() >= Answer.model_fields.keys()
+    return as_json or isinstance(artifact, Answer)
+
+
+def _reply(output: Mapping[str, Any]) -> tuple[str, Answer]:
+    answer = Answer.model_validate(output["answer"])
+    return answer_in_words(answer), answer

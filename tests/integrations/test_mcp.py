@@ -1,0 +1,166 @@
+"""`memr3 mcp` as a subprocess, driven by the real client."""
+
+import asyncio
+import json
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import pytest
+from anyio.from_thread import start_blocking_portal
+from mcp import Client, StdioServerParameters
+
+from memr3 import Memory
+from memr3.cli import main
+from memr3.testing import answer
+from tests.support.chat_server import ChatServer
+
+COMMAND = ["-m", "memr3", "mcp", "--no-embeddings"]
+
+
+class Session:
+    def __init__(self, portal, client):
+        self._portal, self._client = portal, client
+
+    def tools(self):
+        return {tool.name: tool for tool in self._portal.call(self._client.list_tools).tools}
+
+    def __call__(self, name, **arguments):
+        result = self._portal.call(self._client.call_tool, name, arguments)
+        assert not result.is_error, result.content
+        return result.structured_content
+
+    def error(self, name, **arguments):
+        result = self._portal.call(self._client.call_tool, name, arguments)
+        assert result.is_error
+        return result.content[0].text
+
+    def at_once(self, name, each):
+        async def calls():
+            return await asyncio.gather(*(self._client.call_tool(name, given) for given in each))
+
+        return self._portal.call(calls)
+
+
+@contextmanager
+def serving(*arguments):
+    server = StdioServerParameters(command=sys.executable, args=[*COMMAND, *map(str, arguments)])
+    with (
+        start_blocking_portal() as portal,
+        portal.wrap_async_context_manager(Client(server)) as client,
+    ):
+        yield Session(portal, client)
+
+
+@pytest.fixture(scope="module")
+def db(tmp_path_factory):
+    return tmp_path_factory.mktemp("mcp") / "not yet" / "memory.db"
+
+
+@pytest.fixture(scope="module")
+def call(db):
+    with serving("--db", db, "--user", "ana") as session:
+        yield session
+
+
+def texts(recalled):
+    return [message["text"] for message in recalled["messages"]]
+
+
+def test_it_offers_four_tools_and_none_takes_a_user(call):
+    tools = call.tools()
+    assert list(tools) == ["remember", "recall", "ask", "forget"]
+    assert not any("user" in tool.input_schema["properties"] for tool in tools.values())
+    assert all(tool.description for tool in tools.values())
+    assert [name for name, tool in tools.items() if tool.annotations.destructive_hint] == ["forget"]
+
+
+def test_remember_recall_ask_and_forget(call, db):
+    text = "Rita works at the aquarium in 北京."
+    id_ = call("remember", text=text, speaker="Ana", time="2024-03-02T10:00")["id"]
+    with Memory(db, embeddings=None) as memory:
+        assert id_ in [message.id for message in memory.messages(user="ana")]
+    best = call("recall", query="aquarium", session="", since="")["messages"][0]
+    assert (best["id"], best["text"], best["speaker"]) == (id_, text, "Ana")
+    assert text not in texts(call("recall", query="aquarium", since="2024-04-01"))
+    found = call("ask", question="Where does Rita work?")
+    assert "aquarium" in found["text"]
+    assert found["evidence"][0]["snippet_id"] == id_
+    assert call("forget", ids=[id_]) == {"forgotten": 1}
+    assert "aquarium" not in call("ask", question="Where does Rita work?")["text"]
+
+
+def test_other_users_are_out_of_reach(call, db):
+    with Memory(db, embeddings=None) as memory:
+        memory.add([{"id": "b1", "text": "My code is 1234.", "session": "s"}], user="ben")
+        assert "1234" not in str(call("recall", query="code", user="ben"))
+        assert "1234" not in str(call("ask", question="What is my code?", user="ben"))
+        assert call("forget", ids=["b1"], user="ben") == {"forgotten": 0}
+        assert call("forget", session="s") == {"forgotten": 0}
+        assert len(memory.messages(user="ben")) == 1
+
+
+def test_forget_needs_ids_or_a_session(call):
+    call.at_once("remember", [{"text": f"Plum {n}.", "session": "fruit"} for n in range(8)])
+    for nothing in {}, {"ids": []}, {"ids": [], "session": ""}, {"user": "ana"}:
+        assert "give ids" in call.error("forget", **nothing)
+    assert call("forget", session="fruit") == {"forgotten": 8}
+
+
+def test_a_long_message_is_forgotten_by_the_id_that_recall_gives(call):
+    id_ = call("remember", text="The tide came in. " * 400 + "Then a walrus sang.")["id"]
+    best = call("recall", query="walrus")["messages"][0]
+    assert (best["id"], "walrus" in best["text"], len(best["text"]) < 4000) == (id_, True, True)
+    assert call("forget", ids=[id_]) == {"forgotten": 1}
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "told"),
+    [
+        ("remember", {"text": " "}, "empty"),
+        ("remember", {"text": "Hello", "time": "soon"}, "ISO"),
+        ("recall", {"query": ""}, "empty"),
+        ("recall", {"query": "x", "k": 0}, "greater than or equal to 1"),
+        ("ask", {"question": ""}, "empty"),
+        ("ask", {"question": "When?", "since": "2025-01-01", "until": "2024-01-01"}, "Swap"),
+    ],
+)
+def test_the_model_is_told_its_mistake(call, name, arguments, told):
+    assert told in call.error(name, **arguments)
+
+
+def test_ask_uses_the_named_model(tmp_path):
+    with (
+        ChatServer([answer("In Porto [n1]")]) as model,
+        serving("--db", tmp_path / "m.db", "--model", "m", "--base-url", model.url) as call,
+    ):
+        call("remember", text="I moved to Porto.")
+        found = call("ask", question="Where did I move?")
+    assert (found["text"], found["gaps"], found["stop_reason"]) == ("In Porto [e1]", [], "complete")
+
+
+def test_stdout_carries_only_the_protocol_and_it_ends_with_its_input(tmp_path):
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}}
+    hello["clientInfo"] = {"name": "test", "version": "1"}
+    arguments = [sys.executable, *COMMAND, "--db", tmp_path / "m.db"]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(arguments, text=True, **pipes) as server:
+
+        def send(**message):
+            print(json.dumps({"jsonrpc": "2.0", **message}), file=server.stdin, flush=True)
+            return json.loads(server.stdout.readline()) if "id" in message else None
+
+        assert send(id=1, method="initialize", params=hello)["result"]["serverInfo"]["name"]
+        send(method="notifications/initialized")
+        asked = {"name": "ask", "arguments": {"question": "Who?"}}
+        assert "does not hold" in str(send(id=2, method="tools/call", params=asked)["result"])
+        assert server.communicate() == ("", "")
+    assert server.returncode == 0
+
+
+def test_without_the_extra_it_names_it(monkeypatch, capsys, tmp_path):
+    monkeypatch.setitem(sys.modules, "mcp.server", None)
+    with pytest.raises(SystemExit, match="1"):
+        main(["mcp", "--db", str(tmp_path / "m.db")])
+    assert "memr3[mcp]" in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
