@@ -10,6 +10,7 @@ from memr3.types import Answer, Evidence, Gap, Snippet, Step
 from memr3.viz.diagram import Diagram, failed, of_run
 from memr3.viz.marking import Piece, citations, excerpt, highlight
 
+_MOST_EXHIBITS = 12
 _MOST_TICKS = 7
 
 
@@ -87,7 +88,19 @@ class Trace:
         ]
 
     @property
-    def exhibits(self) -> Iterator[Exhibit]:
+    def exhibits(self) -> tuple[list[Exhibit], list[Exhibit]]:
+        """Those on show and those folded. In JupyterLab a link cannot unfold its target."""
+        exhibits = list(self._exhibits())
+        if len(exhibits) <= _MOST_EXHIBITS:
+            return exhibits, []
+        shown = {piece.text for line in self.lines for piece in line if piece.marked}
+        shown.update(list(self.evidence)[: _MOST_EXHIBITS // 2])
+        return (
+            [exhibit for exhibit in exhibits if exhibit.item.id in shown],
+            [exhibit for exhibit in exhibits if exhibit.item.id not in shown],
+        )
+
+    def _exhibits(self) -> Iterator[Exhibit]:
         sources = {snippet.id: snippet for snippet in self.answer.snippets}
         rows = {item.id: row for row in self.rows for item in row.step.evidence}
         for item in self.answer.evidence:

@@ -1,6 +1,7 @@
 """The displays in headless Chromium."""
 
 import os
+import re
 import shutil
 from functools import cache
 
@@ -116,13 +117,12 @@ def test_nothing_is_loaded_and_nothing_overflows(tab, show, subject):
         assert tab.evaluate(too_wide) == [], width
 
 
-def test_thirty_rounds_fit_three_screens_and_a_citation_unfolds_its_quote(tab, show):
+def test_thirty_rounds_fit_three_screens_and_cited_quotes_are_never_folded(tab, show):
     show(viz.page(made(runs.long)))
     assert tab.evaluate("document.body.offsetHeight") < 3 * 700
-    quote = tab.locator("[id$='-e15']")
-    assert not quote.is_visible()
+    assert tab.locator("[id$='-e15']").is_visible()
+    assert not tab.locator("[id$='-e16']").is_visible()
     tab.locator(".m-reply a", has_text="e15").click()
-    quote.wait_for(state="visible", timeout=10_000)
     assert "On trip 15" in tab.locator(":target").inner_text()
 
 
@@ -162,6 +162,15 @@ def test_styles_cross_in_neither_direction(tab, show):
     assert measure(outside + cell, "main *") == measure(outside, "main *")
     hosted = f'{HOST}<div class="cell output">{cell}</div>'
     assert measure(hosted, ".memr3 *") == measure(cell, ".memr3 *")
+
+
+def test_the_graph_shows_and_leaves_no_stray_words_when_stripped(tab, show):
+    cell = made(runs.rich)._repr_html_()
+    show(cell)
+    assert tab.locator(".m-graph").is_visible()
+    show(re.sub(r"<style>.*?</style>|</?(svg|g|text)\b[^>]*>", "", cell, flags=re.S))
+    assert "Router" not in tab.inner_text("body")
+    assert "Rita new job" in tab.inner_text("body")
 
 
 def test_right_to_left_text_keeps_its_direction_to_itself(tab, show):
