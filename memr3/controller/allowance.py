@@ -25,23 +25,28 @@ class Allowance:
         spent = sum(step.usage.context_tokens for step in steps)
         self._sessions = {snippet.session for step in steps for snippet in step.snippets}
         self._in_run = (settings.token_budget or float("inf")) - spent
-        self._in_round = float("inf")
+        self._for_turns = self._for_documents = float("inf")
         self.k = int(settings.k or DEFAULT_K)
         if settings.k is None and round_tokens:
-            self._in_round = round_tokens
-            self.k = max(DEFAULT_K, int(min(round_tokens, self._in_run)) // _SHORT_TURN_TOKENS)
+            rounds_left = max(1, settings.max_rounds - sum(s.action == "retrieve" for s in steps))
+            is_last_of_budget = settings.token_budget is not None and rounds_left == 1
+            self._for_turns = self._in_run if is_last_of_budget else min(round_tokens, self._in_run)
+            # A question over documents is answered in hops, so there the budget is spread.
+            self._for_documents = min(self._for_turns, self._in_run / rounds_left)
+            self.k = max(DEFAULT_K, int(self._for_turns) // _SHORT_TURN_TOKENS)
 
     def take(self, hits: Sequence[Snippet]) -> Taken:
         """The best hits that fit. One that is too long is passed over for shorter ones."""
         taken: list[Snippet] = []
         tokens, over_budget = 0, False
+        in_round = self._for_turns if any(hit.speaker for hit in hits) else self._for_documents
         for hit in hits:
-            if min(self._in_run, self._in_round) - tokens < _LEAST_USEFUL_TOKENS and taken:
+            if min(self._in_run, in_round) - tokens < _LEAST_USEFUL_TOKENS and taken:
                 break
             cost = snippet_tokens(hit, self._sessions)
             if tokens + cost > self._in_run:
                 over_budget = True
-            elif tokens + cost <= self._in_round or not taken:
+            elif tokens + cost <= in_round or not taken:
                 taken.append(hit)
                 self._sessions.add(hit.session)
                 tokens += cost

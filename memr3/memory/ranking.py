@@ -53,17 +53,20 @@ def log_odds(pool: Pool) -> Scores:
     return total
 
 
-def worth(odds: Scores, tokens: Scores) -> Scores:
-    """The chance of being the evidence, from 0 to 1. For long shots, that chance per 10 tokens.
-
-    Dividing by length fits the most evidence into a budget. The few likely passages are taken
-    whatever they cost, so they keep their chance and lead the list.
-    """
+def chances(odds: Scores) -> Scores:
+    """Each candidate's chance of being the evidence, if any is. They add up to 1."""
     chance = np.exp((odds - odds.max()).astype(np.float64))
-    chance /= chance.sum()
+    shares: Scores = chance / chance.sum()
+    return shares
+
+
+def worth(chance: Scores, tokens: Scores) -> Scores:
+    """For long shots, the chance per 10 tokens, which fits the most evidence into a budget.
+
+    The few likely passages are taken whatever they cost, so they keep their chance and lead.
+    """
     leads = (chance >= _WORTH_ANY_LENGTH) | (chance == chance.max())
-    value: Scores = np.where(leads, chance, chance * _LINE_TOKENS / (tokens + _LINE_TOKENS))
-    return value
+    return np.where(leads, chance, chance * _LINE_TOKENS / (tokens + _LINE_TOKENS))
 
 
 @cache

@@ -14,7 +14,7 @@ from memr3.memory.database import Database
 from memr3.memory.embedder import Embedder
 from memr3.memory.postings import Rows
 from memr3.memory.query import read_query
-from memr3.memory.ranking import Pool, gather, log_odds, worth
+from memr3.memory.ranking import Pool, chances, gather, log_odds, worth
 from memr3.memory.reranking import RERANKED, reranked
 from memr3.memory.reranking import Reranker as Reranker
 from memr3.memory.users import find_user, user_name
@@ -34,27 +34,28 @@ class Searcher:
         self._embedder = embedder
         self._corpora: dict[str, Corpus] = {}  # the most recently searched last
 
-    def search(self, request: Request, *, with_similarity: bool = False) -> list[Snippet]:
+    def search(self, request: Request) -> list[Snippet]:
+        """Each snippet's `metadata["match"]` tells a reasoner how far to trust it."""
         with self.pooled(request) as (db, corpus, pool, vector):
             if corpus is None or not len(pool.rows):
                 return []
             odds, tokens = log_odds(pool), corpus.tokens[pool.rows]
             # Masked rows are scored too, so that a score means the same in every round.
             unseen = np.flatnonzero(_unseen(db, corpus, pool.rows, request.exclude))
-            scores = worth(odds, tokens)
             count = max(request.k, RERANKED if self._reranker else 0)
-            best = unseen[np.argsort(-scores[unseen], kind="stable")[:count]]
+            best = unseen[np.argsort(-worth(chances(odds), tokens)[unseen], kind="stable")[:count]]
             snippets = reading.passages(db, corpus.user.key, corpus.keys[pool.rows[best]].tolist())
-            if with_similarity and vector is not None:
-                cosines = corpus.vectors.cosines(vector, pool.rows[best]).tolist()
-                for snippet, cosine in zip(snippets, cosines, strict=True):
-                    snippet.metadata.setdefault("similarity", round(cosine, 3))
+            match = {} if vector is None else {"cosine": corpus.vectors.cosines(vector, pool.rows[best])}
         if self._reranker and snippets:
             top = best[:RERANKED]
             odds[top] = reranked(self._reranker, request.query, snippets[:RERANKED], odds[top])
-            scores = worth(odds, tokens)
-        for snippet, score in zip(snippets, scores[best].tolist(), strict=True):
-            snippet.score = score
+        chance = chances(odds)
+        match |= {"chance": chance[best], "place": pool.rows[best]}
+        for place, score in enumerate(worth(chance, tokens)[best].tolist()):
+            snippets[place].score = score
+            snippets[place].metadata.setdefault(
+                "match", {name: values[place].item() for name, values in match.items()}
+            )
         return sorted(snippets, key=lambda snippet: -(snippet.score or 0))[: request.k]
 
     @contextmanager

@@ -40,6 +40,13 @@ class Mention(NamedTuple):
     any_year: bool = False
     is_relative: bool = False
 
+    def is_near(self, day: date) -> bool:
+        """Whether `day` is in the period or the week after, when people still tell of it."""
+        first, last = self.period
+        years = day.year - first.year if self.any_year else 0
+        shifted = day.toordinal() - round(365.2425 * years)
+        return first.toordinal() - self.any_year <= shifted <= last.toordinal() + 7
+
 
 def spell(day: date) -> str:
     return f"{day.day} {MONTHS[day.month - 1]} {day.year}"

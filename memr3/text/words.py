@@ -4,6 +4,7 @@ import re
 import string
 import threading
 import unicodedata
+from collections.abc import Iterator
 
 import Stemmer
 
@@ -21,6 +22,7 @@ _EMOJI = r"\u2600-\u27bf\U0001f300-\U0001faff"
 WORD = re.compile(
     rf"([{_UNSPACED}]+)|(?:[^\W_{_UNSPACED}]|[{_MARKS}]|(?<=\w)['’](?=[a-z]))+|[{_EMOJI}]"
 )
+_CASED_WORD = re.compile(rf"[{_UNSPACED}]|{WORD.pattern}", re.IGNORECASE)
 _ACCENTS = re.compile(r"[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]")
 _STOP_PHRASE = re.compile("|".join(sorted(CJK_STOP_PHRASES, key=len, reverse=True)))
 _KEPT = (string.ascii_letters + string.digits + "'").encode()
@@ -73,3 +75,13 @@ def key_terms(text: str) -> list[str]:
     if not text.isascii():
         text = _STOP_PHRASE.sub(" ", text)
     return [term for term in terms(text) if term not in STOP_TERMS]
+
+
+def key_words(text: str) -> Iterator[tuple[str, int, int]]:
+    """Each key term with its place in the text. In unspaced scripts, each character."""
+    if not text.isascii():
+        text = _STOP_PHRASE.sub(lambda phrase: " " * len(phrase[0]), text)
+    for match in _CASED_WORD.finditer(text):
+        for term in terms(match[0]):
+            if term not in STOP_TERMS:
+                yield term, *match.span()

@@ -1,0 +1,125 @@
+"""What each snippet covers, and the chains that names form between snippets."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from numbers import Real
+
+from memr3.reasoners.lexical.asked import Asked, Terms
+from memr3.text.names import names
+from memr3.text.sentences import sentences
+from memr3.text.words import key_terms, terms
+from memr3.types import Snippet
+
+_PERSONAL = re.compile(r"\b(?:I(?:'| [a-z])|[Mm]y |[Yy]our? |[Ww]e )|[我你私]")
+_LONGEST_TITLE = 12  # words
+_SUBJECT_BONUS = 0.8  # for a text that is about something which the question names
+_CHANCE_BONUS = 1.5
+_INHERITED = 0.5  # of a clue's strength, by one that it leads to
+_MOST_EXPANDED = 12
+
+
+class Clue:
+    """A snippet, read against the question."""
+
+    def __init__(self, snippet: Snippet, asked: Asked) -> None:
+        self.snippet = snippet
+        self._asked = asked
+        self.terms: Terms = frozenset(terms(snippet.text))
+        self.is_talk = bool(snippet.speaker or _PERSONAL.search(snippet.text))
+        self.says = asked.covered_by(self.terms)
+        self.covers = self.says | asked.speakers.intersection(terms(snippet.speaker or ""))
+        if asked.is_about(snippet.time):
+            self.covers |= asked.dated
+        self.chance, self.cosine = self._match("chance"), self._match("cosine")
+        self.place = self._match("place")
+        self.parent: Clue | None = None  # the clue that leads here
+        self.strength = asked.share(self.covers) + _CHANCE_BONUS * (self.chance or 0)
+        if self.subject and self.subject <= asked.terms:
+            self.strength += _SUBJECT_BONUS
+
+    @cached_property
+    def sentences(self) -> list[str]:
+        return sentences(self.snippet.text)
+
+    @cached_property
+    def subject(self) -> Terms:
+        """What a document is about: its title, or else the name that it opens with."""
+        if self.is_talk:
+            return frozenset()
+        opening = self.sentences[0]
+        is_title = len(opening.split()) < _LONGEST_TITLE and not opening.endswith((".", "!", "?"))
+        if not (is_title and len(self.sentences) > 1):
+            opening = next((n for n in names(f"of {opening}")[:1] if opening.find(n) < 5), "")
+        return frozenset(key_terms(opening.partition("(")[0]))
+
+    @cached_property
+    def leads(self) -> dict[str, Terms]:
+        """New names, first those in the sentences that match the question best."""
+        asked, known = self._asked, self._asked.terms | self.subject
+        fit = {
+            sentence: asked.share(asked.covered_by(frozenset(terms(sentence))) - self.subject, asked.topic)
+            for sentence in self.sentences
+        }
+        found = {
+            name: frozenset(key_terms(name))
+            for sentence in sorted(fit, key=lambda sentence: -fit[sentence])
+            if fit[sentence] or not self.is_talk
+            for name in names(sentence, addressed=False)
+        }
+        return {name: its for name, its in found.items() if not its <= known}
+
+    def chain(self) -> list["Clue"]:
+        return [*self.parent.chain(), self] if self.parent else [self]
+
+    def chain_covers(self) -> Terms:
+        return self.covers | self.parent.chain_covers() if self.parent else self.covers
+
+    def leads_to(self, other: "Clue") -> bool:
+        if other.subject:
+            is_new = not other.subject <= self._asked.terms
+            return is_new and any(other.subject <= lead for lead in self.leads.values())
+        return any(lead <= other.terms for lead in self.leads.values())
+
+    def _match(self, name: str) -> float | None:
+        """The embedded store says how far it trusts a hit. Other backends do not."""
+        match = self.snippet.metadata.get("match")
+        value = match.get(name) if isinstance(match, dict) else None
+        return float(value) if isinstance(value, Real) else None
+
+
+def read_clues(snippets: Sequence[Snippet], asked: Asked) -> list[Clue]:
+    """Strongest first. A clue joins the chain of one that names it, if it is stronger there."""
+    rest = [Clue(snippet, asked) for snippet in {s.id: s for s in snippets}.values()]
+    for question, reply in _replies(rest):
+        reply.parent = question
+        reply.strength += asked.share(question.says - reply.covers)
+    done: list[Clue] = []
+    while rest and len(done) < _MOST_EXPANDED:
+        clue = max(rest, key=lambda clue: clue.strength)
+        rest.remove(clue)
+        done.append(clue)
+        missing = asked.terms - clue.chain_covers()
+        for other in rest:
+            gain = asked.share(missing & other.says)
+            strength = _INHERITED * clue.strength + gain + _CHANCE_BONUS * (other.chance or 0)
+            if not (gain or other.subject) or strength <= other.strength:
+                continue
+            if clue.leads_to(other) and other not in clue.chain():
+                other.parent, other.strength = clue, strength
+    return sorted(done + rest, key=lambda clue: -clue.strength)
+
+
+def _replies(clues: Sequence[Clue]) -> Iterator[tuple[Clue, Clue]]:
+    """A reply seldom repeats the words of the question that it answers."""
+    asking = {
+        (clue.snippet.session, clue.place): clue
+        for clue in clues
+        if clue.place is not None and clue.snippet.text.rstrip().endswith(("?", "？"))
+    }
+    for clue in clues:
+        question = clue.place is not None and asking.get((clue.snippet.session, clue.place - 1))
+        if not question or question.parent or question.snippet.speaker == clue.snippet.speaker:
+            continue
+        if question.says - clue.covers:
+            yield question, clue

@@ -1,0 +1,108 @@
+"""The policy: what counts as settled, and when another search is worth its tokens."""
+
+from collections.abc import Sequence
+
+from memr3.reasoners.extractive import quoted_answer
+from memr3.reasoners.lexical.asked import Asked, Terms
+from memr3.reasoners.lexical.choosing import choose, quote
+from memr3.reasoners.lexical.clues import Clue, read_clues
+from memr3.reasoners.lexical.queries import bridge, hop
+from memr3.reasoners.protocol import Finding, NewGap, Reading, Reasoner, Situation
+from memr3.text.followup import standalone
+from memr3.text.words import key_words
+from memr3.types import Snippet
+
+_SETTLED_IN_TALK = 0.75  # people seldom use all of a question's words
+# The store's score is a chance of being evidence for each 10 tokens. Below this, reading on is
+# not worth it. A list has several items, so there the bar is lower.
+_LEAST_WORTH, _LEAST_WORTH_FOR_LIST = 6e-4, 1.5e-4
+_SURE = 0.6
+
+
+class LexicalReasoner:
+    """A gap is a part of the question that no evidence covers. `wording` may word the answer."""
+
+    def __init__(self, wording: Reasoner | None = None) -> None:
+        self._wording = wording
+        self.extractive = wording is None
+
+    async def read(self, situation: Situation, snippets: Sequence[Snippet]) -> Reading:
+        return _Review(situation, snippets).reading()
+
+    async def reflect(self, situation: Situation, reread: Sequence[Snippet]) -> Reading:
+        """Every reading looks at all that the run has seen, so this only finds another query."""
+        return _Review(situation, []).reading()
+
+    async def answer(self, situation: Situation) -> str:
+        if self._wording:
+            return await self._wording.answer(situation)
+        return quoted_answer(situation.question, situation.evidence)
+
+
+class _Review:
+    """One look at everything that the run has taken."""
+
+    def __init__(self, situation: Situation, new: Sequence[Snippet]) -> None:
+        snippets = [*situation.seen, *new]
+        speakers = {snippet.speaker for snippet in snippets if snippet.speaker}
+        question = standalone(situation.question, situation.history)
+        self._situation = situation
+        self._asked = Asked(question, situation.now, speakers)
+        self._clues = read_clues(snippets, self._asked)
+        self._chosen, self._covered = choose(self._clues, self._asked)
+        self._is_talk = 2 * sum(clue.is_talk for clue in self._clues) > len(self._clues)
+        new_ids = {snippet.id for snippet in new}
+        self._new = [clue for clue in self._clues if clue.snippet.id in new_ids]
+        self._cited = {item.snippet_id: item.id for item in situation.evidence}
+
+    def reading(self) -> Reading:
+        findings = [
+            Finding(self._label(clue), "", clue.snippet.id, quote(clue, self._asked, self._chosen))
+            for clue in self._chosen
+            if clue.snippet.id not in self._cited
+        ]
+        reading = Reading(findings)
+        share = self._asked.share(self._covered)
+        settled = bool(self._chosen) and share >= (_SETTLED_IN_TALK if self._is_talk else 1)
+        more = self._expects_more(settled, found_new=bool(findings))
+        self._update_gaps(reading, settled, more)
+        if not self._is_talk:
+            reading.query = hop(self._clues, self._asked, self._situation.queries)
+        elif not settled and (query := bridge(self._chosen, self._asked, self._situation.queries)):
+            reading.query = query
+        elif not more and self._new:
+            reading.action = "answer"
+        return reading
+
+    def _expects_more(self, settled: bool, found_new: bool) -> bool:
+        """Whether the question itself is worth searching for again."""
+        asked, scored = self._asked, [clue for clue in self._clues if clue.chance is not None]
+        if not (self._is_talk and scored):
+            return not settled or (asked.is_list and found_new and self._is_talk)
+        if self._situation.last_round and not asked.is_list:
+            return False
+        if settled and not asked.is_list and sum(c.chance or 0 for c in self._chosen) >= _SURE:
+            return False
+        if self._situation.queries[-1] != self._situation.queries[0] and not settled:
+            return True
+        unread = 1 - sum(clue.chance or 0 for clue in scored)
+        worth = min((clue.snippet.score or 0 for clue in self._new), default=0)
+        return min(worth, unread) >= (_LEAST_WORTH_FOR_LIST if asked.is_list else _LEAST_WORTH)
+
+    def _update_gaps(self, reading: Reading, settled: bool, more: bool) -> None:
+        """The question stays open until it is settled. Its uncovered parts are its sub-gaps."""
+        for gap in self._situation.gaps:
+            if gap.parent is None:
+                if settled and not more:
+                    reading.closed[gap.id] = [self._label(clue) for clue in self._chosen]
+                elif self._chosen and not settled and not self._situation.evidence:
+                    missing = self._asked.phrases(self._asked.terms - self._covered)
+                    reading.opened = [NewGap(phrase, gap.id) for phrase in missing]
+            elif (part := self._asked.terms.intersection(w[0] for w in key_words(gap.text))) <= self._covered:
+                reading.closed[gap.id] = self._covering(part)
+
+    def _covering(self, part: Terms) -> list[str]:
+        return [self._label(clue) for clue in self._chosen if clue.covers & part]
+
+    def _label(self, clue: Clue) -> str:
+        return self._cited.get(clue.snippet.id) or f"n{self._chosen.index(clue)}"
