@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+# PostgreSQL will not run as root, so for root it goes where another user can read it.
+POSTGRES ?= $(if $(filter 0,$(shell id -u)),/var/cache/memr3,$(CURDIR)/.cache)/postgres
+CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 
 .PHONY: demo test lint test-backends test-real-model bench
 
@@ -9,6 +12,9 @@ demo: .venv/plain
 
 test: lint
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+test-backends: .venv/backends $(POSTGRES)/bin/initdb
+	MEMR3_TEST_POSTGRES=$(POSTGRES)/bin $(BIN)/pytest -q -m engines
 
 lint: .venv/test
 	$(BIN)/ruff check .
@@ -27,3 +33,12 @@ $(BIN)/uv:
 .venv/test: pyproject.toml | $(BIN)/uv
 	$(INSTALL) -e ".[eval,mcp,agents,llamaindex,mem0,zep,qdrant,milvus,postgres]" --group test
 	touch $@
+
+.venv/backends: .venv/test
+	$(INSTALL) --group backends
+	touch $@
+
+$(POSTGRES)/bin/initdb:
+	$(if $(CONDA),,$(error Install micromamba, or set POSTGRES to a PostgreSQL that has pgvector))
+	$(CONDA) create --quiet --yes --prefix $(POSTGRES) --override-channels --channel conda-forge \
+		postgresql "pgvector>=0.8"

@@ -11,7 +11,7 @@ from memr3.types import Snippet
 
 
 def chunks(items: Iterable[Snippet], size: int) -> list[Snippet]:
-    """A text is cut alone. Turns of one session and day share chunks, and stay whole if they fit."""
+    """A text is cut alone. Turns of one session and day share chunks, whole if they fit."""
     made: list[Snippet] = []
     for sitting, group in groupby(items, _sitting):
         if sitting is None:
@@ -43,19 +43,15 @@ def _of_text(item: Snippet, size: int) -> Iterator[Snippet]:
 
 def _of_turns(turns: Iterable[Snippet], size: int) -> Iterator[Snippet]:
     held: list[Snippet] = []
-    room = 0
     for turn in turns:
-        cost = count_tokens(f"{_speaker(turn)}{turn.text}\n")
-        if held and cost > room:
+        if held and count_tokens(_text([*held, turn]) + "\n") > size:
             yield _chunk(held)
             held = []
-        if not held:
-            room = size - count_tokens(_date_line(turn))
-        if cost <= room:
+        if held or count_tokens(_text([turn]) + "\n") <= size:
             held.append(turn)
-            room -= cost
         else:
-            yield from _of_long_turn(turn, room - count_tokens(_speaker(turn)) - 1)
+            room = size - count_tokens(_date_line(turn) + _speaker(turn)) - 2
+            yield from _of_long_turn(turn, max(room, size // 4))
     if held:
         yield _chunk(held)
 
@@ -71,13 +67,17 @@ def _of_long_turn(turn: Snippet, room: int) -> Iterator[Snippet]:
 def _chunk(turns: list[Snippet]) -> Snippet:
     """The text has its own date line. With `session` set too, a budget would pay for it twice."""
     first, last = turns[0], turns[-1]
-    text = _date_line(first) + "\n".join(_speaker(turn) + turn.text for turn in turns)
+    text = _text(turns)
     metadata: dict[str, object] = {"message_ids": [turn.id for turn in turns]}
     if first.session is not None:
         metadata["session"] = first.session
     if last.time and last.time != first.time:
         metadata["last_time"] = last.time.isoformat()
     return Snippet(id=content_id(first.id, text), text=text, time=first.time, metadata=metadata)
+
+
+def _text(turns: list[Snippet]) -> str:
+    return _date_line(turns[0]) + "\n".join(_speaker(turn) + turn.text for turn in turns)
 
 
 def _date_line(turn: Snippet) -> str:

@@ -13,7 +13,7 @@ from memr3.errors import BackendError, InputError
 from memr3.times import parse_time
 from memr3.types import Snippet
 
-_TEXT_KEYS = ("text", "page_content", "content")
+TEXT_KEYS = ("text", "page_content", "content", "document")
 _SPEAKERS = {"human": "user", "ai": "assistant"}
 
 
@@ -22,11 +22,21 @@ def to_snippets(hits: Any) -> list[Snippet]:
         return []
     if isinstance(hits, str | bytes | Mapping) or not isinstance(hits, Iterable):
         raise BackendError(f"it returned a {type(hits).__name__}. Return a list of hits.")
-    return [to_snippet(hit) for hit in hits]
+    hits = list(hits)
+    snippets = [to_snippet(hit) for hit in hits]
+    from_library = bool(hits) and (isinstance(hits[0], tuple) or hasattr(hits[0], "node"))
+    if from_library and _are_distances([hit.score for hit in snippets]):
+        return [hit.model_copy(update={"score": -(hit.score or 0)}) for hit in snippets]
+    return snippets
+
+
+def _are_distances(scores: list[Any]) -> bool:
+    """Hits come best first, so scores that only rise are distances. Libraries do not say which."""
+    return None not in scores and scores[0] < scores[-1] and scores == sorted(scores)
 
 
 def to_snippet(hit: Any) -> Snippet:
-    """From a snippet, a string, a `Document`, a dict with "text", or a (hit, score) pair."""
+    """From a snippet, string, document, node, message, dict with "text", or (hit, score) pair."""
     if isinstance(hit, Snippet):
         return hit.model_copy(update={"metadata": to_json(hit.metadata)}) if hit.metadata else hit
     if isinstance(hit, tuple) and len(hit) == 2 and isinstance(hit[1], Real):
@@ -35,11 +45,16 @@ def to_snippet(hit: Any) -> Snippet:
         return make_snippet(hit)
     if hasattr(hit, "page_content"):
         return make_snippet(hit.page_content, id=hit.id, metadata=hit.metadata)
+    if hasattr(hit, "node") and hasattr(hit, "score"):  # from LlamaIndex
+        node = hit.node
+        return make_snippet(
+            node.get_content(), id=node.id_, score=hit.score, metadata=node.metadata
+        )
     if hasattr(hit, "content_blocks"):  # a LangChain message
         speaker = hit.name or _SPEAKERS.get(hit.type, hit.type)
         return make_snippet(str(hit.text), id=hit.id, speaker=speaker)
     if isinstance(hit, Mapping):
-        for key in _TEXT_KEYS:
+        for key in TEXT_KEYS:
             if isinstance(hit.get(key), str):
                 extra = {k: v for k, v in hit.items() if k != key and k not in Snippet.model_fields}
                 fields = {k: hit.get(k) for k in ("id", "score", "speaker", "time", "session")}

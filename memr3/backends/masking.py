@@ -9,6 +9,7 @@ from typing import Any
 
 from memr3.backends.adapt import as_backend
 from memr3.backends.hits import to_snippets
+from memr3.backends.waiting import awaited
 from memr3.calls import call
 from memr3.errors import BackendError, MemR3Error, MemR3Warning, OutOfTimeError
 from memr3.types import Request, Snippet
@@ -26,11 +27,11 @@ class MaskedBackend:
     async def search(
         self, request: Request, timeout: float | None = None, deadline: float | None = None
     ) -> list[Snippet]:
-        """Up to `k` distinct snippets outside `exclude`. Fetches more while repeats are in the way."""
+        """Up to `k` distinct snippets outside `exclude`. It fetches more to get past repeats."""
         fresh: dict[str, Snippet] = {}
         asked = request
         for _ in range(_MOST_FETCHES):
-            hits = await self._fetch(asked, timeout, deadline)
+            hits = await self.fetch(asked, timeout, deadline)
             for hit in hits:
                 if hit.id not in request.exclude and hit.text.strip():
                     fresh.setdefault(hit.id, hit)
@@ -41,7 +42,7 @@ class MaskedBackend:
             self._checked_k = True
             # Only repeats came back. A small store does that too, but it gives one hit when asked.
             one = replace(request, k=1, exclude=frozenset())
-            if len(await self._fetch(one, timeout, deadline)) > 1:
+            if len(await self.fetch(one, timeout, deadline)) > 1:
                 warnings.warn(
                     f"{self.name} neither excludes seen snippets nor heeds k, so later rounds "
                     "may miss what it holds. Have it return up to k hits.",
@@ -50,19 +51,24 @@ class MaskedBackend:
                 )
         return list(fresh.values())[: request.k]
 
-    async def _fetch(
-        self, request: Request, timeout: float | None, deadline: float | None
+    async def fetch(
+        self, request: Request, timeout: float | None = None, deadline: float | None = None
     ) -> list[Snippet]:
+        """One search, unmasked. Any failure is an error that names the backend."""
         if deadline is not None:
             if (left := deadline - time.monotonic()) <= 0:
                 raise OutOfTimeError("the time budget has ended")
             timeout = min(left, timeout or left)
-        forms = (getattr(self._backend, name, None) for name in ("retrieve", "aretrieve"))
+        forms: Any = (getattr(self._backend, name, None) for name in ("retrieve", "aretrieve"))
         blocking, awaiting = (form and partial(form, request) for form in forms)
         try:
-            hits = await call(blocking, awaiting, timeout=timeout)
+            hits = await (
+                call(blocking, awaiting, timeout=timeout)
+                if blocking
+                else awaited(awaiting, timeout)
+            )
             if isawaitable(pending := hits):  # from `async def retrieve`, or a lambda around one
-                hits = await call(None, lambda: pending, timeout=timeout)
+                hits = await awaited(lambda: pending, timeout)
         except MemR3Error:
             raise
         except Exception as error:

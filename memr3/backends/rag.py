@@ -57,7 +57,8 @@ class RAG:
         self._reranker = reranker
         self._candidates = candidates
         made = chunks(_read(texts), chunk_tokens)
-        self._fill(made, self._embeddings.embed_documents([c.text for c in made]) if made else [])
+        vectors = self._embeddings.embed_documents([c.text for c in made]) if made else None
+        self._fill(made, np.zeros((0, 1), np.float32) if vectors is None else _unit(vectors))
 
     @classmethod
     def from_files(
@@ -121,10 +122,9 @@ class RAG:
         best = sorted(zip(scores, rows, strict=True), key=lambda pair: -pair[0])[: request.k]
         return [self.chunks[row].model_copy(update={"score": s}, deep=True) for s, row in best]
 
-    def _fill(self, made: list[Snippet], vectors: Any) -> None:
+    def _fill(self, made: list[Snippet], matrix: NDArray[np.float32]) -> None:
         self.chunks = made
         self._rows = {chunk.id: row for row, chunk in enumerate(made)}
-        matrix = _unit(vectors) if made else np.zeros((0, 1), np.float32)
         self._index = faiss.IndexFlatIP(matrix.shape[1])
         self._index.add(matrix)
 
@@ -135,7 +135,9 @@ class RAG:
         batch = faiss.IDSelectorBatch(np.array(barred, np.int64))
         others = faiss.IDSelectorNot(batch)
         query = _unit([self._embeddings.embed_query(request.query)])
-        scores, rows = self._index.search(query, count, params=faiss.SearchParameters(sel=others))
+        params = faiss.SearchParameters()
+        params.sel = others
+        scores, rows = self._index.search(query, count, params=params)
         found = rows[0] >= 0
         return scores[0][found].tolist(), rows[0][found].tolist()
 

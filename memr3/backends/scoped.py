@@ -6,27 +6,32 @@ from typing import Any
 
 from memr3.backends.masking import MaskedBackend
 from memr3.backends.protocol import Backend
-from memr3.calls import run_blocking
-from memr3.errors import BackendError
+from memr3.backends.waiting import Adapter, either
+from memr3.errors import BackendError, InputError
 from memr3.types import Request, Snippet
 
 
 def per_user(retriever_for: Callable[[str], Any]) -> Backend:
-    """Scope retrievers that know no users. `retriever_for(user)` is called for each search."""
+    """Scope retrievers that know no users. `retriever_for(user)` is called for each search.
+
+    It may be async, and may return None for a user who has nothing stored.
+    """
+    if not callable(retriever_for):
+        raise InputError(
+            f"per_user got {retriever_for!r:.60}. Give a function, as in lambda user: retriever."
+        )
     return _PerUser(retriever_for)
 
 
-class _PerUser:
+class _PerUser(Adapter):
     name = "per_user"
 
     def __init__(self, retriever_for: Callable[[str], Any]) -> None:
         self._retriever_for = retriever_for
 
-    def retrieve(self, request: Request) -> list[Snippet]:
-        return run_blocking(self.aretrieve(request))
-
     async def aretrieve(self, request: Request) -> list[Snippet]:
         if request.user is None:
             raise BackendError('per_user needs to know whose memory to search. Pass user="…".')
-        backend = MaskedBackend(self._retriever_for(request.user))
-        return await backend.search(replace(request, user=None))
+        if (retriever := await either(self._retriever_for, request.user)) is None:
+            return []
+        return await MaskedBackend(retriever).fetch(replace(request, user=None))

@@ -1,0 +1,50 @@
+"""LangChain retrievers and vector stores. Neither can exclude, so they are asked for more."""
+
+from functools import partial
+from typing import Any
+
+from memr3.backends.function import accepted
+from memr3.backends.hits import to_snippets
+from memr3.backends.protocol import refuse_filters
+from memr3.backends.waiting import Adapter
+from memr3.backends.widening import widened
+from memr3.calls import call
+from memr3.types import Request, Snippet
+
+
+class Retriever(Adapter):
+    """A retriever, or any runnable from a query to documents."""
+
+    def __init__(self, retriever: Any) -> None:
+        self.name = type(retriever).__name__
+        self._retriever = retriever
+        search = getattr(retriever, "_get_relevant_documents", None)
+        self._takes_k = bool(search and accepted(search, ["k"]))
+
+    async def aretrieve(self, request: Request) -> list[Snippet]:
+        refuse_filters(request, self.name)
+        k = request.k + len(request.exclude)
+        wider = widened(self._retriever, k)
+        options = {"k": k} if self._takes_k else {}
+        forms = (partial(form, request.query, **options) for form in (wider.invoke, wider.ainvoke))
+        hits = to_snippets(await call(*forms))
+        # A retriever with no count is passed on whole, so that masking can tell and warn.
+        return hits if wider is self._retriever else hits[:k]
+
+
+class VectorStore(Adapter):
+    def __init__(self, store: Any) -> None:
+        self.name = type(store).__name__
+        self._store = store
+
+    async def aretrieve(self, request: Request) -> list[Snippet]:
+        refuse_filters(request, self.name)
+        try:
+            return await self._search("similarity_search_with_score", request)
+        except NotImplementedError:
+            return await self._search("similarity_search", request)
+
+    async def _search(self, method: str, request: Request) -> list[Snippet]:
+        k = request.k + len(request.exclude)
+        forms = (getattr(self._store, name) for name in (method, f"a{method}"))
+        return to_snippets(await call(*(partial(form, request.query, k=k) for form in forms)))

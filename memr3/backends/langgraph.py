@@ -1,0 +1,139 @@
+"""A LangGraph `BaseStore`."""
+
+import json
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from math import log
+from typing import Any
+
+from memr3.backends.hits import make_snippet
+from memr3.backends.protocol import refuse_filters
+from memr3.errors import BackendError, InputError, MemR3Warning
+from memr3.text.words import terms
+from memr3.types import Request, Snippet
+
+Namespace = tuple[str, ...]
+
+_USER = "{user}"
+_TEXT_KEYS = ("text", "content", "memory", "page_content", "data")
+_MOST_UNRANKED = 10_000
+_LONGEST_PAGE = 1000
+
+
+class LangGraphStore:
+    """A store's items, found by its index, or by their words when it has none.
+
+    Args:
+        store: Any `BaseStore`.
+        namespace: Where to search, with all below it, as in `("notes", "{user}")`. By default a
+            user's items are those in `(user,)`, `(user, "memories")` and `("memories", user)`.
+    """
+
+    def __init__(self, store: Any, namespace: Sequence[str] | None = None) -> None:
+        if namespace is not None and not (
+            isinstance(namespace, tuple | list) and all(isinstance(n, str) for n in namespace)
+        ):
+            raise InputError(
+                f'namespace is {namespace!r}. Give labels, as in ("notes", "{_USER}").'
+            )
+        self.name = type(store).__name__
+        self._store = store
+        self._namespace = None if namespace is None else tuple(namespace)
+
+    def retrieve(self, request: Request) -> list[Snippet]:
+        """Async stores serve `search` from other threads, so the one form suits every store."""
+        hits: list[Snippet] = []
+        unranked: list[Snippet] = []
+        for namespace in self._namespaces(request):
+            found = self._search(namespace, request)
+            first = list(islice(found, request.k))
+            if first and first[0].score is None:
+                unranked += first + self._rest(found)
+            else:
+                hits += first
+        hits.sort(key=lambda hit: (hit.score is None, -(hit.score or 0)))
+        return (hits + _by_words(request.query, unranked))[: request.k]
+
+    def _namespaces(self, request: Request) -> list[Namespace]:
+        user, given = request.user, self._namespace
+        has_users = given is None or any(_USER in label for label in given)
+        refuse_filters(request, self.name, ("user",) if has_users else ())
+        if given is None:
+            return self._usual_namespaces(user) if user else [()]
+        if has_users and user is None:
+            raise BackendError(f'{self.name} has a namespace for each user. Pass user="…".')
+        return [tuple(label.replace(_USER, user or "") for label in given)]
+
+    def _usual_namespaces(self, user: str) -> list[Namespace]:
+        """Only those that exist, since each search embeds the query again."""
+        usual = {(user,), (user, "memories"), ("memories", user)}
+        found = sorted(n for n in usual if n in self._store.list_namespaces(prefix=n))
+        if not found:
+            self._check_layout(user)
+        return found
+
+    def _search(self, namespace: Namespace, request: Request) -> Iterator[Snippet]:
+        """Some stores match a prefix as text, so that "ana" finds "anabel": check each item."""
+        # Below a guessed namespace may be other users, as in ("memories", anyone).
+        depth = None if namespace and self._namespace is None else len(namespace)
+        offset, limit = 0, min(request.k + len(request.exclude), _LONGEST_PAGE)
+        while True:
+            page = self._store.search(namespace, query=request.query, limit=limit, offset=offset)
+            for item in page:
+                if tuple(item.namespace[:depth]) == namespace:
+                    hit = _snippet(item)
+                    if hit.id not in request.exclude:
+                        yield hit
+            if len(page) < limit:
+                return
+            offset, limit = offset + limit, min(4 * limit, _LONGEST_PAGE)
+
+    def _rest(self, found: Iterator[Snippet]) -> list[Snippet]:
+        rest = list(islice(found, _MOST_UNRANKED))
+        if next(found, None):
+            warnings.warn(
+                f"{self.name} has no index, so only about {_MOST_UNRANKED:,} of its items were "
+                'searched. Make it with index={"embed": …, "dims": …}.',
+                MemR3Warning,
+                stacklevel=2,
+            )
+        return rest
+
+    def _check_layout(self, user: str) -> None:
+        """Finding nothing is normal, unless this user's items are in a place we did not look."""
+        for place in ({"prefix": (user,)}, {"suffix": (user,)}, {"prefix": ("*", user)}):
+            for namespace in self._store.list_namespaces(**place, limit=1):
+                if user in namespace and self._store.search(namespace, limit=1):
+                    raise BackendError(
+                        f"{self.name} has nothing for {user!r} in the usual namespaces. Say where "
+                        "users are, as in "
+                        f'memr3.backends.LangGraphStore(store, ("notes", "{_USER}")).'
+                    )
+
+
+def _snippet(item: Any) -> Snippet:
+    value = dict(item.value)
+    if isinstance(inner := value.get("content"), Mapping):  # as LangMem writes
+        value = {key: value[key] for key in value if key != "content"} | dict(inner)
+    key = next((key for key in _TEXT_KEYS if isinstance(value.get(key), str)), None)
+    text = value.pop(key) if key else json.dumps(value, ensure_ascii=False, default=str)
+    return make_snippet(
+        text,
+        id="/".join(part.replace("/", "%2F") for part in (*item.namespace, item.key)),
+        metadata={"created_at": item.created_at, **value}
+        | {"namespace": item.namespace, "key": item.key},
+    ).model_copy(update={"score": item.score and float(item.score)})
+
+
+def _by_words(query: str, hits: list[Snippet]) -> list[Snippet]:
+    """BM25 over the items. Those that share no word with the query are left out."""
+    counts = [Counter(terms(f"{hit.speaker or ''} {hit.text}")) for hit in hits]
+    mean = sum(count.total() for count in counts) / len(counts) if any(counts) else 1
+    holders = {term: sum(term in count for count in counts) for term in terms(query)}
+    weights = {term: log(1 + (len(hits) - n + 0.5) / (n + 0.5)) for term, n in holders.items()}
+    for hit, count in zip(hits, counts, strict=True):
+        damping = 0.6 + 0.6 * count.total() / mean
+        hit.score = sum(w * count[term] / (count[term] + damping) for term, w in weights.items())
+    return sorted((hit for hit in hits if hit.score), key=lambda hit: -(hit.score or 0))

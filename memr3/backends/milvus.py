@@ -1,0 +1,162 @@
+"""A Milvus collection."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from math import ceil, floor
+from typing import Any, NamedTuple
+
+from memr3.backends.engine import Conditions, Engine, Row, as_integer
+from memr3.backends.waiting import either
+from memr3.errors import BackendError
+from memr3.extras import require
+
+_MOST_HITS = 16_384
+_LONGEST_TEXT = 65_535
+_SIMILARITIES = ("COSINE", "IP")  # the metrics by which higher is better
+_ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n", "\r": r"\r", "\t": r"\t"})
+
+
+class _Schema(NamedTuple):
+    key: str
+    vector: str
+    sign: int
+    types: dict[str, str]  # of the declared fields that are not vectors
+    is_dynamic: bool
+
+    @property
+    def output(self) -> list[str]:
+        return [*self.types, *["$meta"] * self.is_dynamic]
+
+
+class Milvus(Engine):
+    """A collection, with exclusion and filters applied by Milvus.
+
+    Args:
+        client: A `MilvusClient` or `AsyncMilvusClient`.
+        collection: Its name.
+        embeddings: The LangChain `Embeddings` that made its vectors.
+        fields: Its names for "text", "user", "session", "speaker", "time" and "metadata" where
+            they differ, and for "vector" the name of one among several.
+    """
+
+    name = "Milvus"
+
+    def __init__(
+        self,
+        client: Any,
+        collection: str,
+        embeddings: Any,
+        *,
+        fields: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__(collection, embeddings, fields)
+        self._client = client
+        self._known: _Schema | None = None
+
+    async def _nearest(
+        self, vector: list[float], k: int, conditions: Conditions
+    ) -> list[tuple[str, Row, float]]:
+        schema = await self._schema()
+        [hits] = await either(
+            self._client.search,
+            self._place,
+            [vector],
+            anns_field=schema.vector,
+            filter=self._filter(conditions, schema),
+            limit=min(k, _MOST_HITS),
+            output_fields=schema.output,
+        )
+        return [(str(h[schema.key]), dict(h["entity"]), schema.sign * h["distance"]) for h in hits]
+
+    def _filter(self, conditions: Conditions, schema: _Schema) -> str:
+        """Milvus Lite takes no templates, so values are written as escaped literals."""
+        parts = [f"{_field(path)} == {_literal(v)}" for path, v in conditions.equal.items()]
+        time = self._fields["time"]
+        for operator, end, whole in (">=", conditions.since, ceil), ("<=", conditions.until, floor):
+            if isinstance(end, datetime):
+                raise BackendError(
+                    f"Milvus cannot filter by time: {time!r} holds text. "
+                    "Store it as seconds since the epoch, or leave since and until out."
+                )
+            if end is not None:
+                is_whole = schema.types.get(time, "").startswith("INT")
+                parts.append(f"{_field(time)} {operator} {whole(end) if is_whole else end!r}")
+        typed = as_integer if schema.types[schema.key] == "INT64" else str
+        if ids := [_literal(id_) for id_ in map(typed, conditions.excluded) if id_ is not None]:
+            parts.append(f"{schema.key} not in [{', '.join(ids)}]")
+        return " and ".join(parts)
+
+    async def _schema(self) -> _Schema:
+        if self._known is None:
+            described = await either(self._client.describe_collection, self._place)
+            types = {field["name"]: field["type"].name for field in described["fields"]}
+            vector = self._vector_among([n for n in types if types[n].endswith("_VECTOR")], types)
+            [index, *_] = await either(self._client.list_indexes, self._place, field_name=vector)
+            metric = (await either(self._client.describe_index, self._place, index))["metric_type"]
+            await either(self._client.load_collection, self._place)
+            self._known = _Schema(
+                key=next(field["name"] for field in described["fields"] if field.get("is_primary")),
+                vector=vector,
+                sign=1 if metric in _SIMILARITIES else -1,
+                types={name: kind for name, kind in types.items() if not kind.endswith("_VECTOR")},
+                is_dynamic=bool(described.get("enable_dynamic_field")),
+            )
+        return self._known
+
+    def _vector_among(self, names: list[str], types: dict[str, str]) -> str:
+        dense = [name for name in names if not types[name].startswith("SPARSE")]
+        if (name := self._fields["vector"]) in dense:
+            return name
+        if name == "vector" and len(dense) == 1:
+            return dense[0]
+        raise BackendError(
+            f"Milvus's {self._place} has the vectors {dense}. "
+            'Name the one to search: fields={"vector": "…"}.'
+        )
+
+    async def _any_row(self, having: str | None) -> Row | None:
+        schema = await self._schema()
+        if having and having.partition(".")[0] not in schema.types and not schema.is_dynamic:
+            return None
+        rows = await either(
+            self._client.query,
+            self._place,
+            filter=f"{_field(having)} is not null" if having else "",
+            limit=1,
+            output_fields=schema.output,
+        )
+        return dict(rows[0]) if rows else None
+
+    async def _create(self, dimension: int) -> None:
+        if await either(self._client.has_collection, self._place):
+            return
+        kinds = require("pymilvus", "milvus").DataType
+        schema = self._client.create_schema()
+        schema.add_field("id", kinds.VARCHAR, is_primary=True, max_length=36)
+        schema.add_field("vector", kinds.FLOAT_VECTOR, dim=dimension)
+        for name in "text", "user", "session", "speaker":
+            schema.add_field(name, kinds.VARCHAR, max_length=_LONGEST_TEXT, nullable=True)
+        schema.add_field("time", kinds.DOUBLE, nullable=True)
+        schema.add_field("metadata", kinds.JSON)
+        indexes = self._client.prepare_index_params()
+        indexes.add_index("vector", index_type="AUTOINDEX", metric_type="COSINE")
+        await either(
+            self._client.create_collection,
+            self._place,
+            schema=schema,
+            index_params=indexes,
+            consistency_level="Session",
+        )
+
+    async def _upsert(self, rows: list[Row]) -> None:
+        timed = [row | {"time": row["time"] and row["time"].timestamp()} for row in rows]
+        await either(self._client.upsert, self._place, timed)
+
+
+def _field(path: str) -> str:
+    name, *keys = path.split(".")
+    return name + "".join(f"[{_literal(key)}]" for key in keys)
+
+
+def _literal(value: str | int) -> str:
+    return f'"{value.translate(_ESCAPES)}"' if isinstance(value, str) else str(value)

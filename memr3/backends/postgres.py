@@ -1,0 +1,193 @@
+"""A PostgreSQL table with a pgvector column."""
+
+import json
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from datetime import datetime
+from inspect import iscoroutinefunction
+from typing import Any
+
+from memr3.backends.engine import FIELDS, Conditions, Engine, Row
+from memr3.calls import call
+from memr3.errors import BackendError, InputError
+from memr3.extras import require
+
+# Each operator gives a distance. A score is the number beside it, less the distance.
+_DISTANCES = {"cosine": ("<=>", 1), "inner_product": ("<#>", 0), "l2": ("<->", 0)}
+_MOST_INDEXED_DIMENSIONS = 2000
+
+# An index returns a fixed number of rows and filters afterwards, unless it may scan on.
+_SETTINGS = """SELECT set_config('TimeZone', 'UTC', true),
+    set_config('hnsw.iterative_scan', 'strict_order', true),
+    set_config('ivfflat.iterative_scan', 'relaxed_order', true)"""
+_VECTOR_COLUMNS = """SELECT attname::text FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+    WHERE attrelid = %s::regclass AND typname IN ('vector', 'halfvec') AND NOT attisdropped"""
+_TABLE = """CREATE TABLE {table} (id uuid PRIMARY KEY, text text NOT NULL,
+    vector vector({dimension}) NOT NULL, "user" text NOT NULL, session text, speaker text,
+    time timestamptz, metadata jsonb)"""
+
+
+class Postgres(Engine):
+    """A table, with exclusion and filters applied in SQL. It needs pgvector 0.8 or later.
+
+    Args:
+        connection: A psycopg connection or pool, or a connection string. A search changes nothing
+            in a connection's transaction or settings.
+        table: Its name, or "schema.name".
+        embeddings: The LangChain `Embeddings` that made its vectors.
+        fields: Its columns for "id", "text", "vector", "user", "session", "speaker", "time" and
+            "metadata" where they differ. "column.key" reaches into JSON.
+        distance: "cosine", "inner_product" or "l2": the one that the table's index was made for.
+    """
+
+    name = "PostgreSQL"
+
+    def __init__(
+        self,
+        connection: Any,
+        table: str,
+        embeddings: Any,
+        *,
+        fields: Mapping[str, str] | None = None,
+        distance: str = "cosine",
+    ) -> None:
+        super().__init__(table, embeddings, fields)
+        if distance not in _DISTANCES:
+            raise InputError(f"distance is {distance!r}. Give one of: {', '.join(_DISTANCES)}.")
+        way_in = getattr(connection, "getconn", None) or getattr(connection, "execute", None)
+        if not isinstance(connection, str) and (not way_in or iscoroutinefunction(way_in)):
+            raise InputError(
+                f"Postgres got a {type(connection).__name__}. Give a sync psycopg connection or "
+                "pool, or a connection string. They serve aask too."
+            )
+        self._psycopg = require("psycopg", "postgres")
+        self._connection = connection
+        self._operator, self._best = _DISTANCES[distance]
+        self._table = ".".join(map(_name, table.split(".")))
+        self._vectors: list[str] = []
+        self._lock = threading.Lock()
+
+    async def _nearest(
+        self, vector: list[float], k: int, conditions: Conditions
+    ) -> list[tuple[str, Row, float]]:
+        def search() -> list[tuple[str, Row, float]]:
+            where, values = self._where(conditions)
+            with self._cursor(read_only=True) as cursor:
+                column = f"t.{_name(self._vector_column(cursor))}"
+                query = f"""SELECT {_text(self._fields["id"])}, to_jsonb(t.*) - %s::text[],
+                    {column} {self._operator} %s FROM {self._table} t
+                    WHERE {column} IS NOT NULL {where} ORDER BY 3 LIMIT %s"""
+                values = [self._vectors, json.dumps(vector), *values, k]
+                rows = cursor.execute(query, values, prepare=False).fetchall()
+                if len(rows) < k:  # even an index that scans on gives up at some point
+                    cursor.execute("SET LOCAL enable_indexscan = off")
+                    rows = cursor.execute(query, values, prepare=False).fetchall()
+            rows.sort(key=lambda row: row[2])
+            return [(key, row, self._best - distance) for key, row, distance in rows]
+
+        return await call(search)
+
+    def _where(self, conditions: Conditions) -> tuple[str, list[Any]]:
+        parts: dict[str, Any] = {f"{_text(p)} = %s": str(v) for p, v in conditions.equal.items()}
+        for operator, end in (">=", conditions.since), ("<=", conditions.until):
+            if end is not None:
+                kind = "timestamptz" if isinstance(end, datetime) else "float8"
+                parts[f"{_value(self._fields['time'])}::{kind} {operator} %s"] = end
+        if conditions.excluded:
+            parts[f"{_text(self._fields['id'])} <> ALL(%s)"] = conditions.excluded
+        return "".join(f" AND {part}" for part in parts), list(parts.values())
+
+    def _vector_column(self, cursor: Any) -> str:
+        if not self._vectors:
+            found = cursor.execute(_VECTOR_COLUMNS, [self._table.replace("%%", "%")])
+            self._vectors = [name for (name,) in found]
+        if (name := self._fields["vector"]) in self._vectors:
+            return name
+        if name == "vector" and len(self._vectors) == 1:
+            return self._vectors[0]
+        raise BackendError(
+            f"PostgreSQL's {self._place} has the vector columns {self._vectors}. "
+            'Name the one to search: fields={"vector": "…"}.'
+        )
+
+    async def _any_row(self, having: str | None) -> Row | None:
+        def read() -> Row | None:
+            where = f"WHERE {_value(having)} IS NOT NULL" if having else ""
+            try:
+                with self._cursor(read_only=True) as cursor:
+                    query = f"SELECT to_jsonb(t.*) FROM {self._table} t {where} LIMIT 1"
+                    return next((row for (row,) in cursor.execute(query, [])), None)
+            except self._psycopg.errors.UndefinedColumn:
+                return None
+
+        return await call(read)
+
+    async def _create(self, dimension: int) -> None:
+        with self._cursor() as cursor:
+            name = self._table.replace("%%", "%")
+            if cursor.execute("SELECT to_regclass(%s)", [name]).fetchone()[0]:
+                return
+            cursor.execute("CREATE EXTENSION IF NOT EXISTS vector")
+            cursor.execute(_TABLE.format(table=name, dimension=dimension))
+            cursor.execute(f'CREATE INDEX ON {name} ("user", time)')
+            if dimension <= _MOST_INDEXED_DIMENSIONS and self._operator == "<=>":
+                cursor.execute(f"CREATE INDEX ON {name} USING hnsw (vector vector_cosine_ops)")
+
+    async def _upsert(self, rows: list[Row]) -> None:
+        columns = ", ".join(map(_name, FIELDS))
+        updates = ", ".join(f"{name} = EXCLUDED.{name}" for name in map(_name, FIELDS[1:]))
+        with self._cursor() as cursor:
+            cursor.executemany(
+                f"""INSERT INTO {self._table} ({columns}) VALUES ({", ".join(["%s"] * len(FIELDS))})
+                    ON CONFLICT (id) DO UPDATE SET {updates}""",
+                [[_storable(row[name]) for name in FIELDS] for row in rows],
+            )
+
+    @contextmanager
+    def _cursor(self, *, read_only: bool = False) -> Iterator[Any]:
+        """In a transaction of its own, or in a savepoint of the caller's."""
+        with ExitStack() as stack:
+            connection = self._connection
+            if isinstance(connection, str):
+                connection = stack.enter_context(self._psycopg.connect(connection))
+            elif hasattr(connection, "getconn"):
+                connection = stack.enter_context(connection.connection())
+            else:
+                stack.enter_context(self._lock)
+            stack.enter_context(connection.transaction(force_rollback=read_only))
+            rows = self._psycopg.rows.tuple_row
+            cursor = stack.enter_context(connection.cursor(row_factory=rows))
+            if read_only:
+                cursor.execute(_SETTINGS)
+            yield cursor
+
+
+def _name(name: str) -> str:
+    """An identifier, for a query that has parameters."""
+    return '"' + name.replace('"', '""').replace("%", "%%") + '"'
+
+
+def _value(path: str) -> str:
+    column, *keys = path.split(".")
+    quoted = ("'" + key.replace("'", "''").replace("%", "%%") + "'" for key in keys)
+    return f"(t.{_name(column)} #>> ARRAY[{', '.join(quoted)}])" if keys else f"t.{_name(column)}"
+
+
+def _text(path: str) -> str:
+    return f"{_value(path)}::text"
+
+
+def _storable(value: Any) -> Any:
+    return (
+        json.dumps(_without_nul(value)) if isinstance(value, list | dict) else _without_nul(value)
+    )
+
+
+def _without_nul(value: Any) -> Any:
+    """PostgreSQL cannot hold that character."""
+    if isinstance(value, dict):
+        return {_without_nul(key): _without_nul(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_nul(item) for item in value]
+    return value.replace("\0", "\ufffd") if isinstance(value, str) else value

@@ -1,0 +1,77 @@
+"""Sync and async clients, called from `ask` and `aask` alike."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextvars import ContextVar
+from functools import cache, partial
+from inspect import isawaitable, iscoroutinefunction
+from typing import Any, TypeVar
+
+from memr3.calls import call, in_thread, run_blocking
+from memr3.types import Request, Snippet
+
+T = TypeVar("T")
+
+_in_background: ContextVar[bool] = ContextVar("memr3_in_background", default=False)
+
+
+class Adapter:
+    """A backend written once, as a coroutine that waits only through this module or `call`."""
+
+    def retrieve(self, request: Request) -> list[Snippet]:
+        return run_blocking(self.aretrieve(request))
+
+    async def aretrieve(self, request: Request) -> list[Snippet]:
+        raise NotImplementedError
+
+
+async def either(method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a client's method, whether the client is sync or async."""
+    work = partial(method, *args, **kwargs)
+    result = work() if iscoroutinefunction(method) else await call(work)
+    return await awaited(lambda: result) if isawaitable(result) else result
+
+
+async def awaited(work: Callable[[], Awaitable[T]], timeout: float | None = None) -> T:
+    """Await work that has no blocking form."""
+
+    async def timed() -> T:
+        return await asyncio.wait_for(work(), timeout)
+
+    return await call(lambda: in_background(timed()), timed, timeout=timeout)
+
+
+async def together(jobs: Sequence[Callable[[], Coroutine[Any, Any, T]]]) -> list[T]:
+    """At once on an event loop. Else in turn, since a sync client may be tied to its thread."""
+
+    async def at_once() -> list[T]:
+        return await asyncio.gather(*(job() for job in jobs))
+
+    return await call(lambda: [run_blocking(job()) for job in jobs], at_once)
+
+
+def in_background(work: Coroutine[Any, Any, T]) -> T:
+    """Run on one lasting loop: an async client's connections die with the loop that opened them."""
+    if _in_background.get():  # that loop may be blocked, waiting for this very call
+        return in_thread(lambda: asyncio.run(work)).result()
+
+    async def marked() -> T:
+        _in_background.set(True)
+        return await work
+
+    with _starting:
+        loop = _loop(os.getpid())
+    return asyncio.run_coroutine_threadsafe(marked(), loop).result()
+
+
+_starting = threading.Lock()
+
+
+@cache
+def _loop(process: int) -> asyncio.AbstractEventLoop:
+    """One for each process, since its thread does not survive a fork."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="memr3-backends", daemon=True).start()
+    return loop

@@ -1,0 +1,63 @@
+import asyncio
+
+import pytest
+
+from memr3 import MemR3, MemR3Error, per_user
+from tests.backends import stores
+from tests.backends.stores import search, texts
+
+
+def listing(*lines):
+    def notes(query, k, exclude):
+        notes.excluded = exclude
+        hits = [{"id": str(n), "text": line} for n, line in enumerate(lines)]
+        return [hit for hit in hits if hit["id"] not in exclude][:k]
+
+    return notes
+
+
+def test_colliding_ids_stay_apart_and_each_source_masks_its_own():
+    mail, chat = listing("a", "b"), listing("c", "d")
+    hits = search({"mail": mail, "chat": chat}, exclude=["mail:0", "chat:1"])
+    assert [(h.id, h.text, h.metadata["backend"]) for h in hits] == [
+        ("mail:1", "b", "mail"),
+        ("chat:0", "c", "chat"),
+    ]
+    assert (mail.excluded, chat.excluded) == ({"0"}, {"1"})
+
+
+def test_what_two_sources_agree_on_ranks_first_and_comes_once():
+    assert texts(search([listing("a", "both"), listing("c", "both")])) == ["both", "a", "c"]
+
+
+def test_a_list_names_its_sources():
+    memory = stores.memory([{"id": "1", "text": "A market."}], embeddings=None)
+    hits = search([memory, listing("a"), listing("b")])
+    assert [hit.id for hit in hits] == ["Memory:1", "notes-2:0", "notes-3:0"]
+
+
+def test_every_source_must_honour_the_user():
+    memory = stores.memory([{"id": "1", "text": "A market.", "user": "ana"}], embeddings=None)
+    shared = listing("For all.")
+    with pytest.raises(MemR3Error, match="notes cannot filter by user"):
+        search([memory, shared], user="ana")
+    hits = search([memory, per_user(lambda user: shared)], user="ana")
+    assert texts(hits) == ["A market.", "For all."]
+
+
+def test_a_failing_source_is_named():
+    with pytest.raises(MemR3Error, match=r"\(archive\) failed: ZeroDivisionError"):
+        search({"mail": listing("a"), "archive": lambda query, k: 1 / 0})
+
+
+def test_aask_searches_the_sources_at_once():
+    barrier = asyncio.Barrier(2)
+
+    async def meet(query, k):
+        await barrier.wait()
+        return ["Ana lives in Porto."]
+
+    controller = MemR3([meet, meet], max_rounds=1, timeout=30)
+    assert texts(asyncio.run(controller.aask("Who lives in Porto?")).snippets) == [
+        "Ana lives in Porto."
+    ]
