@@ -1,5 +1,6 @@
 """Which gold messages a context shows. An id earns nothing without the text that goes with it."""
 
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 
 from memr3.llm.tokens import count_tokens, snippet_tokens
@@ -41,10 +42,12 @@ def _is_enough(text: str, covered: set[int]) -> bool:
 
 def _span(gold: Snippet, snippet: Snippet, messages: Mapping[str, Snippet]) -> Span | None:
     """The characters of `gold` that `snippet` shows."""
+    is_passage = snippet.metadata.get("message_id") == gold.id
+    part = _without_heading(snippet.text, gold.text) if is_passage else snippet.text
     if gold.text.strip() in snippet.text:
         shown, span = gold.text.strip(), (0, len(gold.text))
-    elif snippet.text.strip() and (start := gold.text.find(snippet.text)) >= 0:
-        shown, span = snippet.text, (start, start + len(snippet.text))
+    elif part.strip() and (start := gold.text.find(part)) >= 0:
+        shown, span = part, (start, start + len(part))
     else:
         return None
     if sources := _sources(snippet, messages):
@@ -54,9 +57,14 @@ def _span(gold: Snippet, snippet: Snippet, messages: Mapping[str, Snippet]) -> S
     return None if any(shown in text and text in snippet.text for text in others) else span
 
 
+def _without_heading(passage: str, whole: str) -> str:
+    """A chunk may put a date and a speaker before its part of a message."""
+    return passage[bisect_left(range(len(passage)), True, key=lambda at: passage[at:] in whole) :]
+
+
 def _sources(snippet: Snippet, messages: Mapping[str, Snippet]) -> list[str]:
     """The messages that a snippet says it is from."""
-    if isinstance(several := snippet.metadata.get("message_ids"), list):
+    if isinstance(several := snippet.metadata.get("message_ids"), list) and several:
         return [str(id_) for id_ in several]
     id_ = str(snippet.metadata.get("message_id", snippet.id))
     return [id_] if id_ in messages else []

@@ -9,7 +9,7 @@ from memr3.calls import run_blocking
 from memr3.errors import ModelError
 from memr3.eval.data import Question
 from memr3.eval.records import Verdict
-from memr3.llm.client import ChatClient, Prompt
+from memr3.llm.client import ChatClient
 from memr3.llm.replies import BadReplyError, Json, read_json
 from memr3.reasoners.model_prompt import quoted
 from memr3.types import Usage
@@ -25,7 +25,7 @@ def instructions(judge: str) -> str:
     return (files("memr3.eval") / "prompts" / f"{judge}.txt").read_text("utf-8").strip()
 
 
-def judge_prompt(judge: str, question: Question, answer: str) -> Prompt:
+def judge_prompt(judge: str, question: Question, answer: str) -> list[tuple[str, str]]:
     gold = " or ".join(map(quoted, question.answers))
     case = f"Question: {quoted(question.text)}\nGold answer: {gold}\nAnswer: {quoted(answer)}"
     return [("system", instructions(judge)), ("user", case)]

@@ -13,7 +13,8 @@ from memr3.models import CrossEncoder, LocalEmbeddings
 @dataclass(frozen=True)
 class LocalModels:
     embeddings: Any = None
-    reranker: Any = None
+    reranker: Any = None  # the store's
+    chunk_reranker: Any = None
 
     @property
     def embedder_name(self) -> str | None:
@@ -25,7 +26,7 @@ class LocalModels:
         return self.embeddings is None or _model_name(self.embeddings) is not None
 
 
-def choose(embeddings: Any, reranker: Any, *, load: bool) -> LocalModels:
+def choose(embeddings: Any, reranker: Any, *, reranks_chunks: bool, load: bool) -> LocalModels:
     """With `load`, a default embedder that cannot be had is left out, and the records say so."""
     is_auto = embeddings == "auto"
     if isinstance(embeddings, str):
@@ -39,7 +40,8 @@ def choose(embeddings: Any, reranker: Any, *, load: bool) -> LocalModels:
         reranker = CrossEncoder() if reranker is True else CrossEncoder(reranker)
     elif reranker and not callable(reranker):
         raise InputError(f"reranker is {reranker!r:.60}. Give True, a model's name or a function.")
-    for model in embeddings, reranker:
+    chunk_reranker = (reranker or CrossEncoder()) if reranks_chunks else None
+    for model in embeddings, reranker, chunk_reranker:
         try:
             if load and isinstance(model, LocalModel):
                 model.load()
@@ -48,7 +50,7 @@ def choose(embeddings: Any, reranker: Any, *, load: bool) -> LocalModels:
                 raise
             warnings.warn(f"{error}, so this run uses words only.", MemR3Warning, stacklevel=1)
             embeddings = None
-    return LocalModels(embeddings, reranker or None)
+    return LocalModels(embeddings, reranker or None, chunk_reranker)
 
 
 def describe(model: Any) -> str | None:

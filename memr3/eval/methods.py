@@ -18,6 +18,7 @@ from memr3.reasoners.protocol import Situation
 from memr3.types import Answer, Gap, Request, Snippet, Step
 
 ONE_ROUND_TOKENS = 1280  # the paper's five chunks of 256
+RERANKED = 20  # the chunks that the paper reranks
 _SHORT_TURN_TOKENS = 20
 
 
@@ -47,7 +48,8 @@ class Method(NamedTuple):
 def search(asked: Asked, k: int | None, budget: int | None) -> list[Snippet]:
     """The best hits, up to `k` of them and up to the first that does not fit the budget."""
     backend = MaskedBackend(asked.backend)
-    depth = k or (budget or 0) // _SHORT_TURN_TOKENS + 1
+    enough = RERANKED if backend.name == "RAG" else (budget or 0) // _SHORT_TURN_TOKENS + 1
+    depth = k or enough
     while True:
         request = Request(asked.question, depth, now=asked.now)
         hits = run_blocking(backend.search(request, asked.timeout))

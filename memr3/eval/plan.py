@@ -51,6 +51,7 @@ def make_plan(options: Options, *, load_models: bool) -> Plan:
     models = local_models.choose(
         options.embeddings if builders.keys() & EMBEDDING else None,
         options.reranker if builders.keys() & EMBEDDING else None,
+        reranks_chunks="rag-rerank" in builders,
         load=load_models,
     )
     if models.embeddings is None and builders.keys() & CHUNKED:
@@ -95,6 +96,7 @@ def _settings(
         "retriever": retriever,
         "embeddings": models.embedder_name,
         "reranker": describe(models.reranker),
+        "chunk_reranker": describe(models.chunk_reranker),
         "model": _chat_model(options.model, options.base_url),
         "judge": _chat_model(grader, grader_url),
         "exact_token_counts": counts_are_exact(),

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from memr3.errors import InputError
+from memr3.eval import report
 from memr3.eval.folder import Folder
 from memr3.eval.records import Records, Run
 from memr3.eval.summary import METRICS, Figures, Summariser
@@ -57,8 +58,31 @@ class Results:
             raise InputError(f"this run has no table {table!r}. It has {', '.join(tables)}.")
         return tables[table].markdown()
 
+    def to_html(self) -> str:
+        """The whole report as one page, with the questions that were missed."""
+        return report.page(self._view, self._run, self._records)
+
+    def plot(self, name: str) -> Any:
+        """A matplotlib figure: "categories", "tokens", "rounds", "ablations" or "sweep"."""
+        return self._plotter.figure(name)
+
     def __repr__(self) -> str:
         return self.to_markdown("evidence")
+
+    def _repr_html_(self) -> str:
+        """Aggregate figures only, so a shared notebook holds none of the data's text."""
+        return report.fragment(self._view)
+
+    @cached_property
+    def _plotter(self) -> Any:
+        require("matplotlib", "eval")
+        from memr3.eval.plots import Plotter
+
+        return Plotter(self.summary, self._run, self._records)
+
+    @cached_property
+    def _view(self) -> report.View:
+        return report.View(self._title, self._notes, self._tables, self._plotter.inline_svgs())
 
     @property
     def _title(self) -> str:
@@ -85,6 +109,7 @@ class Results:
         yield "summary.json", json.dumps(self.summary, indent=2)
         yield "latency.json", json.dumps(self._latency, indent=2)
         yield "results.md", self.to_markdown()
+        yield "report.html", self.to_html()
 
     def _question_rows(self) -> Iterator[Figures]:
         for arm in dict.fromkeys([*self._run.arms, *self._run.baselines.values()]):

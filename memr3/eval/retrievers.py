@@ -3,14 +3,17 @@
 import json
 import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from memr3.errors import InputError
 from memr3.eval.cache import cache_folder
 from memr3.eval.data import digest
 from memr3.eval.local_models import LocalModels
+from memr3.eval.methods import RERANKED
 from memr3.extras import require
 from memr3.memory.passages import INDEX_VERSION
 from memr3.memory.schema import MIGRATIONS
@@ -18,6 +21,8 @@ from memr3.memory.store import Memory
 from memr3.types import Snippet
 
 Builder = Callable[[Sequence[Snippet], LocalModels], Any]
+
+CHUNK_TOKENS = 256
 
 
 def bm25(messages: Sequence[Snippet], models: LocalModels) -> Callable[[str, int], list[Snippet]]:
@@ -48,7 +53,7 @@ def bm25(messages: Sequence[Snippet], models: LocalModels) -> Callable[[str, int
 def store(messages: Sequence[Snippet], models: LocalModels) -> Memory:
     """The file is kept for later runs. Filling it is all or nothing, and embedding resumes."""
     rows = [m.model_dump(mode="json", exclude_defaults=True) for m in messages]
-    key = digest([rows, models.embedder_name, INDEX_VERSION, MIGRATIONS])
+    key = digest([rows, models.embedder_name, INDEX_VERSION, len(MIGRATIONS)])
     path = cache_folder("stores") / f"{key[:32]}.db" if models.can_cache else None
     memory = Memory(path, embeddings=models.embeddings, reranker=models.reranker)
     try:
@@ -72,5 +77,31 @@ def _fill(memory: Memory, rows: list[dict[str, Any]]) -> None:
         memory.import_file(path)
 
 
-RETRIEVERS: dict[str, Builder] = {"store": store, "bm25": bm25}
+def rag(messages: Sequence[Snippet], models: LocalModels, reranker: Any = None) -> Any:
+    """The paper's backend. Its file is named by the chunks themselves, so it is never stale."""
+    from memr3.backends.chunks import chunks
+    from memr3.backends.rag import RAG
+
+    options: dict[str, Any] = {"reranker": reranker, "candidates": RERANKED}
+    made = [chunk.model_dump() for chunk in chunks(messages, CHUNK_TOKENS)]
+    path = cache_folder("chunks") / f"{digest([made, models.embedder_name])[:32]}.npz"
+    with suppress(InputError):  # it is not there yet, or a kill cut it short
+        return RAG.load(path, models.embeddings, **options)
+    built = RAG(messages, models.embeddings, chunk_tokens=CHUNK_TOKENS, **options)
+    if models.can_cache:
+        with suppress(OSError):
+            built.save(path)
+    return built
+
+
+def rag_rerank(messages: Sequence[Snippet], models: LocalModels) -> Any:
+    return rag(messages, models, models.chunk_reranker)
+
+
+RETRIEVERS: dict[str, Builder] = {
+    "store": store,
+    "bm25": bm25,
+    "rag": rag,
+    "rag-rerank": rag_rerank,
+}
 EMBEDDING = {"store", "rag", "rag-rerank"}  # those that use the run's embedder

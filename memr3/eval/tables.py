@@ -55,9 +55,14 @@ def cell(figures: Figures, name: str, *, signed: bool = False) -> str:
     return f"{value:{form}} ({interval[0]:{form}} to {interval[1]:{form}})"
 
 
+def scores_of(summary: Sequence[Figures]) -> list[str]:
+    """The measures of quality that this run has, the leading one first."""
+    return [name for name in _SCORES if any(entry.get(name) is not None for entry in summary)]
+
+
 def make_tables(summary: Sequence[Figures], latency: Sequence[Figures]) -> list[Table]:
     """Those that the run has rows for."""
-    scores = [name for name in _SCORES if summary[0].get(name) is not None]
+    scores = scores_of(summary)
     tables = [
         _evidence(summary),
         *_answers(summary),
@@ -79,13 +84,14 @@ def notes(run: Run, summary: Sequence[Figures]) -> list[str]:
     scope = "" if settings["split"] == "all" else f", {settings['split']} split"
     drawn = f", sampled with seed {settings['seed']}" if settings["limit"] else ""
     unit = first["clustered_by"]
+    judges_itself = settings["judge"] is not None and settings["judge"] == settings["model"]
     lines = [
         f"{settings['dataset']}{scope}: {first['questions']:,} questions{drawn}.",
         f"Brackets hold 95% intervals, clustered by {unit} ({first['clusters']:,} clusters).",
         f"Model: {settings['model'] or 'none'}. Embeddings: {settings['embeddings'] or 'none'}.",
         f"Reranker: {settings['reranker']}." if settings["reranker"] else "",
         f"Judge: {settings['judge']}." if settings["judge"] else "",
-        "The model judged its own answers." * bool(settings["judge"] == settings["model"] != None),
+        "The model judged its own answers." * judges_itself,
         "Token counts are cl100k's."
         if settings["exact_token_counts"]
         else "Token counts are estimates: tiktoken's cl100k vocabulary was not on disk.",
@@ -195,25 +201,29 @@ def _differences(
     return Table(name, title, ["method", "minus", *(f"Δ {TITLES[n]}" for n in names)], rows)
 
 
-def swept(summary: Sequence[Figures]) -> tuple[list[str], list[Figures]]:
-    """The settings that take several values for one method, and the entries that have them."""
-    families: dict[str, list[Figures]] = {}
+def families(summary: Sequence[Figures]) -> list[list[Figures]]:
+    """Entries that differ only in settings that can be swept."""
+    groups: dict[str, list[Figures]] = {}
     for entry in summary:
         others = {name: value for name, value in entry["settings"].items() if name not in SWEPT}
-        families.setdefault(repr(others), []).append(entry)
-    groups = [family for family in families.values() if len(family) > 1]
-    varied = [n for n in SWEPT if any(len({e["settings"].get(n) for e in g}) > 1 for g in groups)]
-    return varied, [entry for group in groups for entry in group]
+        groups.setdefault(repr(others), []).append(entry)
+    return list(groups.values())
+
+
+def swept(family: Sequence[Figures]) -> list[str]:
+    return [name for name in SWEPT if len({entry["settings"].get(name) for entry in family}) > 1]
 
 
 def _sweep(summary: Sequence[Figures], scores: Sequence[str]) -> Table:
-    varied, entries = swept(summary)
+    groups = [family for family in families(summary) if swept(family)]
+    varied = [name for name in SWEPT if any(name in swept(family) for family in groups)]
     names = [*scores, "context_tokens", "rounds"]
     rows = [
         [entry["method"].partition(":")[0], entry["settings"]["retriever"]]
         + [str(entry["settings"].get(setting, "")) for setting in varied]
         + [cell(entry, name) for name in names]
-        for entry in (entries if varied else [])
+        for family in groups
+        for entry in family
     ]
     return Table(
         "sweep", "Sweep", ["method", "retriever", *varied, *map(TITLES.__getitem__, names)], rows

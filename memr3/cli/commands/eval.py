@@ -73,6 +73,7 @@ def command(
 ) -> None:
     """Score retrieval methods on a benchmark or on your own data."""
     given: dict[str, Any] = dict(locals())  # the options, under the names that `evaluate` takes
+    from memr3.eval.estimates import estimate_calls
     from memr3.eval.evaluation import run_evaluation
     from memr3.eval.options import Options, read_options
 
@@ -82,6 +83,9 @@ def command(
     given |= {"equal_tokens": False} if no_equal_tokens else {}
     given |= {"reranker": True} if rerank else {}
     checked = read_options(source, given)
+    if dry_run:
+        _show_estimates(estimate_calls(checked), as_json)
+        return
     with progress_bar("Evaluating") as progress:
         results = run_evaluation(checked, progress, Path("runs"))
     if as_json:
@@ -95,11 +99,29 @@ def command(
 def _show(results: "Results") -> None:
     for table in results._tables:
         if table.name in ("evidence", "answers", "equal_tokens", "categories", "ablations"):
-            show_table(table.title, table.head, table.rows)
+            _show_table(table.title, table.head, table.rows)
     say(" ".join(results._notes))
 
 
-def show_table(title: str, head: list[str], rows: list[list[str]]) -> None:
+def _show_estimates(estimates: list[dict[str, Any]], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(estimates, indent=2))
+        return
+    forms = {"calls": ",", "input_tokens": ",", "output_tokens": ",", "cost": ",.2f"}
+    forms = {name: form for name, form in forms.items() if any(e[name] for e in estimates)}
+    rows = [
+        [entry["method"], f"{entry['questions']:,}"]
+        + [
+            " to ".join(dict.fromkeys(f"{end:{form}}" for end in entry[name] or ()))
+            for name, form in forms.items()
+        ]
+        for entry in estimates
+    ]
+    head = ["method", "questions", *(name.replace("_", " ") for name in forms)]
+    _show_table("Estimates for the whole run. Nothing was run or sent.", head, rows)
+
+
+def _show_table(title: str, head: list[str], rows: list[list[str]]) -> None:
     lines = [[plain(cell) for cell in row] for row in (head, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     say(title, bold=True)

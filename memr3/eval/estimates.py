@@ -1,0 +1,116 @@
+"""What a run would cost, from the data's size and the prompts. Nothing is embedded or sent."""
+
+from collections.abc import Sequence
+from os import PathLike
+from typing import Any
+
+from memr3.controller.allowance import DEFAULT_K
+from memr3.eval.arms import CHUNKED
+from memr3.eval.credit import running_costs
+from memr3.eval.data import Question
+from memr3.eval.judge import JUDGES, judge_prompt
+from memr3.eval.methods import ONE_ROUND_TOKENS, one_call_instructions
+from memr3.eval.options import Options, read_options
+from memr3.eval.plan import make_plan
+from memr3.eval.records import Arm, Price
+from memr3.eval.retrievers import CHUNK_TOKENS
+from memr3.eval.summary import Figures, bill
+from memr3.llm.tokens import count_tokens
+from memr3.reasoners.model_prompt import instructions
+from memr3.types import Usage
+
+Range = tuple[Usage, Usage]  # least, most
+
+# Guesses at what models write and what a prompt adds to its parts, in tokens.
+_ANSWER, _READING, _VERDICT = 40, 150, 40
+_SCHEMA = 200
+_LABELS_AND_DATES = 1.1
+
+
+def estimate(source: str | PathLike[str], /, **options: Any) -> list[Figures]:
+    """The calls, tokens and cost of `evaluate` with the same arguments, each as [least, most].
+
+    There is a dict for each method, each baseline and the judges, then one for the total.
+    """
+    return estimate_calls(read_options(source, options))
+
+
+def estimate_calls(options: Options) -> list[Figures]:
+    plan = make_plan(options, load_models=False)
+    run, questions = plan.run, plan.run.questions
+    if options.model is None:
+        return [_row(arm.label, len(questions), [(Usage(), Usage())], None) for arm in run.arms]
+    sizes = {}
+    for name in {question.haystack for question in questions}:
+        costs = running_costs(plan.dataset.haystacks[name]) or [0]
+        sizes[name] = costs[-1], costs[-1] / len(costs)
+    rows = []
+    for arm in run.arms:
+        contexts = [(q, _context(arm, *sizes[q.haystack])) for q in questions]
+        one_call = [(_one_call(q, least), _one_call(q, most)) for q, (least, most) in contexts]
+        ranges = [_loop(arm, q, *context) for q, context in contexts] if arm.loops else one_call
+        rows.append(_row(arm.label, len(questions), ranges, run.price))
+        if arm.loops and options.equal_tokens:
+            rows.append(_row(f"{arm.label}, one search", len(questions), one_call, run.price))
+    if run.settings["judge"]:
+        graded = [_judging(question) for question in questions if question.answers] * len(rows)
+        rows.append(_row("judges", len(graded), [(u, u) for u in graded], run.judge_price))
+    return [*rows, _total(rows, len(questions))]
+
+
+def _context(arm: Arm, whole: int, per_message: float) -> tuple[float, float]:
+    """The context tokens of one round, and of every round."""
+    if arm.retriever is None:
+        return whole, whole
+    most = min(arm.token_budget or whole, whole)
+    hit = CHUNK_TOKENS if arm.retriever in CHUNKED else per_message
+    if arm.k is None and not arm.loops:
+        return most, most
+    by_tokens = arm.k is None and arm.retriever == "store" and arm.method != "memr3-paper"
+    one_round = ONE_ROUND_TOKENS if by_tokens else (arm.k or DEFAULT_K) * hit
+    return min(one_round, most), min(one_round * (arm.max_rounds or 1), most)
+
+
+def _call(rules: str, question: Question, shown: float, reply: int) -> Usage:
+    read = count_tokens(rules) + count_tokens(question.text) + round(shown * _LABELS_AND_DATES)
+    return Usage(calls=1, input_tokens=read, output_tokens=reply)
+
+
+def _one_call(question: Question, context: float) -> Usage:
+    return _call(one_call_instructions(), question, context, _ANSWER)
+
+
+def _loop(arm: Arm, question: Question, first: float, every: float) -> Range:
+    """From one round that settles it, to every round with a reflection after each but the last."""
+    rounds, paper = arm.max_rounds or 1, arm.method == "memr3-paper"
+    steps = rounds if paper or not arm.reflect else 2 * rounds - 1
+
+    def reading(shown: float) -> Usage:
+        return _call(instructions("read"), question, shown + _SCHEMA, _READING)
+
+    def wording(readings: int) -> Usage:
+        return _call(instructions("answer"), question, readings * _READING / 2, _ANSWER)
+
+    most = sum((reading(every / steps + n * _READING / 2) for n in range(steps)), wording(steps))
+    return reading(first) + (wording(1) if paper else Usage()), most
+
+
+def _judging(question: Question) -> Usage:
+    said = [text for judge in JUDGES for _, text in judge_prompt(judge, question, "")]
+    calls = len(JUDGES)
+    read = sum(map(count_tokens, said)) + calls * _ANSWER
+    return Usage(calls=calls, input_tokens=read, output_tokens=calls * _VERDICT)
+
+
+def _row(label: str, questions: int, ranges: Sequence[Range], price: Price | None) -> Figures:
+    least, most = (bill(sum((each[end] for each in ranges), Usage()), price) for end in (0, 1))
+    spans = {name: None if least[name] is None else [least[name], most[name]] for name in least}
+    return {"method": label, "questions": questions, **spans}
+
+
+def _total(rows: Sequence[Figures], questions: int) -> Figures:
+    total: Figures = {"method": "total", "questions": questions}
+    for name in "calls", "input_tokens", "output_tokens", "cost":
+        spans = [row[name] for row in rows]
+        total[name] = None if None in spans else [sum(ends) for ends in zip(*spans, strict=True)]
+    return total
