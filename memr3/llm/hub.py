@@ -1,6 +1,7 @@
 """Model files: from the cache if they are there, else one announced download."""
 
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,6 +18,7 @@ def model_files(model: str, names: Sequence[str]) -> list[str]:
     """Paths to the named files of a Hugging Face repository or a local folder."""
     if all(Path(model, name).is_file() for name in names):
         return [str(Path(model, name)) for name in names]
+    warnings.filterwarnings("ignore", "IProgress not found")  # tqdm's, in a notebook
     import huggingface_hub as hub
 
     try:

@@ -45,7 +45,11 @@ class Searcher:
             count = max(request.k, RERANKED if self._reranker else 0)
             best = unseen[np.argsort(-worth(chances(odds), tokens)[unseen], kind="stable")[:count]]
             snippets = reading.passages(db, corpus.user.key, corpus.keys[pool.rows[best]].tolist())
-            match = {} if vector is None else {"cosine": corpus.vectors.cosines(vector, pool.rows[best])}
+            match = (
+                {}
+                if vector is None
+                else {"cosine": corpus.vectors.cosines(vector, pool.rows[best])}
+            )
         if self._reranker and snippets:
             top = best[:RERANKED]
             odds[top] = reranked(self._reranker, request.query, snippets[:RERANKED], odds[top])

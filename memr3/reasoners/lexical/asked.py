@@ -38,7 +38,9 @@ class Asked:
             for term in self.terms.intersection(terms(speaker))
         )
         self.dated: Terms = frozenset(
-            word.term for word in self.words if any(d.start <= word.start < d.stop for d in self.dates)
+            word.term
+            for word in self.words
+            if any(d.start <= word.start < d.stop for d in self.dates)
         )
         # What is asked, as against who and when.
         self.topic: Terms = self.terms - self.speakers - self.dated or self.terms

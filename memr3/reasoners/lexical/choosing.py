@@ -7,8 +7,8 @@ from memr3.reasoners.lexical.clues import Clue
 from memr3.text.sentences import sentence_spans
 from memr3.text.words import terms
 
-_LEAST_SHARE = 0.35  # of the topic's words
-_LEAST_COSINE = 0.35
+_SOME_WORDS, _MOST_WORDS, _NAMES_ALONE = 0.35, 0.5, 0.7  # shares of the topic
+_SOME_LIKENESS, _ALIKE = 0.35, 0.42  # cosines
 _RIVAL = 0.8  # of the best clue's strength
 _LIST_RIVAL = 0.55
 _MOST_CHAINS, _MOST_LIST_CHAINS = 2, 6
@@ -32,7 +32,9 @@ def choose(clues: Sequence[Clue], asked: Asked) -> tuple[list[Clue], Terms]:
     lead = max(extending + near_best, key=lambda clue: asked.share(clue.chain_covers()))
     ends, covered = [lead, *near_best], lead.chain_covers()
     for name in asked.names.values():
-        about = next((clue for clue in clues if name <= clue.covers and clue.says & asked.plain), None)
+        about = next(
+            (clue for clue in clues if name <= clue.covers and clue.says & asked.plain), None
+        )
         if about and not name <= covered:
             ends.append(about)
             covered |= about.chain_covers()
@@ -40,11 +42,14 @@ def choose(clues: Sequence[Clue], asked: Asked) -> tuple[list[Clue], Terms]:
 
 
 def _bears_on(clue: Clue, asked: Asked) -> bool:
-    if (clue.cosine or 0) >= _LEAST_COSINE:
-        return True
     covered = clue.chain_covers()
-    names_only = asked.plain and not covered & asked.plain and asked.share(covered, asked.topic) < 0.7
-    return asked.share(covered, asked.topic) >= _LEAST_SHARE and not names_only
+    share = asked.share(covered, asked.topic)
+    if asked.plain and not covered & asked.plain and share < _NAMES_ALONE:
+        share = 0  # that Ana is mentioned says nothing of her passport
+    if clue.cosine is None:
+        return share >= _SOME_WORDS
+    is_alike = clue.cosine >= (_SOME_LIKENESS if share >= _SOME_WORDS else _ALIKE)
+    return is_alike or share > _MOST_WORDS
 
 
 def quote(clue: Clue, asked: Asked, chosen: Sequence[Clue]) -> str:
@@ -54,7 +59,9 @@ def quote(clue: Clue, asked: Asked, chosen: Sequence[Clue]) -> str:
         return text.strip()
     # The name that leads to the next clue belongs in the quote.
     onward = [other.subject or other.terms for other in chosen if other.parent is clue]
-    links = frozenset().union(*(its for its in clue.leads.values() for next_ in onward if next_ <= its or its <= next_))
+    links = frozenset().union(
+        *(its for its in clue.leads.values() for next_ in onward if next_ <= its or its <= next_)
+    )
     spans = sentence_spans(text)
     found = [frozenset(terms(text[start:stop])) for start, stop in spans]
 

@@ -15,6 +15,7 @@ _PERSONAL = re.compile(r"\b(?:I(?:'| [a-z])|[Mm]y |[Yy]our? |[Ww]e )|[我你私]
 _LONGEST_TITLE = 12  # words
 _SUBJECT_BONUS = 0.8  # for a text that is about something which the question names
 _CHANCE_BONUS = 1.5
+_FIRST_HIT_BONUS = 0.1
 _INHERITED = 0.5  # of a clue's strength, by one that it leads to
 _MOST_EXPANDED = 12
 
@@ -58,7 +59,9 @@ class Clue:
         """New names, first those in the sentences that match the question best."""
         asked, known = self._asked, self._asked.terms | self.subject
         fit = {
-            sentence: asked.share(asked.covered_by(frozenset(terms(sentence))) - self.subject, asked.topic)
+            sentence: asked.share(
+                asked.covered_by(frozenset(terms(sentence))) - self.subject, asked.topic
+            )
             for sentence in self.sentences
         }
         found = {
@@ -91,6 +94,8 @@ class Clue:
 def read_clues(snippets: Sequence[Snippet], asked: Asked) -> list[Clue]:
     """Strongest first. A clue joins the chain of one that names it, if it is stronger there."""
     rest = [Clue(snippet, asked) for snippet in {s.id: s for s in snippets}.values()]
+    for place, clue in enumerate(rest):
+        clue.strength += _FIRST_HIT_BONUS / (1 + place)
     for question, reply in _replies(rest):
         reply.parent = question
         reply.strength += asked.share(question.says - reply.covers)

@@ -8,9 +8,10 @@ from memr3.text.words import key_terms
 
 _MOST_FOLLOWED = 6  # clues
 _LEADS = 8  # names in one query
+_STRESSED_LEADS = 3  # of those, how many go in twice
 _SECOND_BEST_LEADS = 0.3
 _NAME_NOT_SEEN, _NAME_WITHOUT_PAGE, _SAME_QUESTION = 1.0, 0.5, 0.4
-_TRIED = 0.5
+_TRIED = 0.3
 
 
 def bridge(evidence: Sequence[Clue], asked: Asked, tried: Sequence[str]) -> str | None:
@@ -42,7 +43,9 @@ def _options(clues: Sequence[Clue], asked: Asked) -> Iterator[tuple[float, str]]
         missing = asked.phrases(asked.terms - clue.chain_covers()) * 2
         leads = list(clue.leads)
         for page, start in enumerate(range(0, min(len(leads), 2 * _LEADS), _LEADS)):
-            query = " ".join(missing + leads[start : start + _LEADS])
+            query = " ".join(
+                missing + leads[start : start + _LEADS] + leads[start : start + _STRESSED_LEADS]
+            )
             yield clue.strength - _SECOND_BEST_LEADS * page, query
     for name, its in asked.names.items():
         if not any(c.subject and (c.subject <= its or its <= c.subject) for c in clues):

@@ -9,7 +9,7 @@ from memr3.reasoners.lexical.clues import Clue, read_clues
 from memr3.reasoners.lexical.queries import bridge, hop
 from memr3.reasoners.protocol import Finding, NewGap, Reading, Reasoner, Situation
 from memr3.text.followup import standalone
-from memr3.text.words import key_words
+from memr3.text.words import key_words, terms
 from memr3.types import Snippet
 
 _SETTLED_IN_TALK = 0.75  # people seldom use all of a question's words
@@ -50,20 +50,31 @@ class _Review:
         self._asked = Asked(question, situation.now, speakers)
         self._clues = read_clues(snippets, self._asked)
         self._chosen, self._covered = choose(self._clues, self._asked)
+        self._quotes = {clue: quote(clue, self._asked, self._chosen) for clue in self._chosen}
         self._is_talk = 2 * sum(clue.is_talk for clue in self._clues) > len(self._clues)
         new_ids = {snippet.id for snippet in new}
         self._new = [clue for clue in self._clues if clue.snippet.id in new_ids]
         self._cited = {item.snippet_id: item.id for item in situation.evidence}
 
+    @property
+    def settled(self) -> bool:
+        if not self._chosen:
+            return False
+        if self._is_talk:
+            return self._asked.share(self._covered) >= _SETTLED_IN_TALK
+        # A long document holds many words by chance, so here the quotes alone must cover it all.
+        quoted = frozenset(terms(" ".join(self._quotes.values())))
+        found = quoted.union(*(clue.subject for clue in self._chosen))
+        return self._asked.terms <= self._covered & self._asked.covered_by(found)
+
     def reading(self) -> Reading:
         findings = [
-            Finding(self._label(clue), "", clue.snippet.id, quote(clue, self._asked, self._chosen))
-            for clue in self._chosen
+            Finding(self._label(clue), "", clue.snippet.id, words)
+            for clue, words in self._quotes.items()
             if clue.snippet.id not in self._cited
         ]
         reading = Reading(findings)
-        share = self._asked.share(self._covered)
-        settled = bool(self._chosen) and share >= (_SETTLED_IN_TALK if self._is_talk else 1)
+        settled = self.settled
         more = self._expects_more(settled, found_new=bool(findings))
         self._update_gaps(reading, settled, more)
         if not self._is_talk:
@@ -72,6 +83,9 @@ class _Review:
             reading.query = query
         elif not more and self._new:
             reading.action = "answer"
+        elif not any(clue.chance for clue in self._clues):
+            # The store picks the key words out by itself. Other retrievers gain from being told.
+            reading.query = " ".join(self._asked.phrases(self._asked.terms))
         return reading
 
     def _expects_more(self, settled: bool, found_new: bool) -> bool:
@@ -98,7 +112,9 @@ class _Review:
                 elif self._chosen and not settled and not self._situation.evidence:
                     missing = self._asked.phrases(self._asked.terms - self._covered)
                     reading.opened = [NewGap(phrase, gap.id) for phrase in missing]
-            elif (part := self._asked.terms.intersection(w[0] for w in key_words(gap.text))) <= self._covered:
+            elif (
+                part := self._asked.terms.intersection(w[0] for w in key_words(gap.text))
+            ) <= self._covered:
                 reading.closed[gap.id] = self._covering(part)
 
     def _covering(self, part: Terms) -> list[str]:
