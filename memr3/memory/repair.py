@@ -9,7 +9,6 @@ from memr3.memory.database import Database, save_setting, setting
 from memr3.memory.passages import PART_BITS
 from memr3.memory.scrubbing import mark_for_scrub
 from memr3.memory.users import mark_all_changed
-from memr3.text.words import STEMMER_VERSION
 
 _INDEXES = ("passages", "words", "postings")  # with FTS5's own tables, named "words_..."
 _SMALL_STORE_BYTES = 8 << 20  # up to this size, checking every page takes milliseconds
@@ -19,26 +18,30 @@ _BATCH = 2000
 
 def check(database: Database) -> None:
     """Rebuild the indexes if they are not sound. The cost does not grow with the store."""
+    seen = None
     with suppress(faults.DamagedError), database.read() as db:
+        seen = _schema_version(db)
         if _is_sound(db):
             return
-    rebuild(database, unless_sound=True)
+    rebuild(database, unless_changed_since=seen)
 
 
-def rebuild(database: Database, *, unless_sound: bool = False) -> None:
+def rebuild(database: Database, *, unless_changed_since: int | None = None) -> None:
     """If the damage is not in an index, this raises and changes nothing."""
+    with database.read() as db:
+        broken = _broken(db, ["passages", "vectors"])
+        old_parts = set() if "passages" in broken else _parts(db)
+        db.rollback()  # a transaction that has met damage can neither write nor commit
     with database.mend() as db:
+        if unless_changed_since not in (None, _schema_version(db)) and _is_sound(db):
+            return  # another process was quicker
+        _unlist_indexes(db, with_vectors="vectors" in broken)
         sources = {t for t, _ in schema.objects().values() if not _is_index(t)} - {"vectors"}
-        if broken := _broken(db, sources):
-            raise faults.damaged(database.path, f"its table {broken[0]} cannot be read")
-        if unless_sound:
-            if not (setting(db, "index") or db.execute("SELECT 1 FROM users").fetchone()):
-                save_setting(db, "index", _version())  # a new store
-            with suppress(sqlite3.DatabaseError):
-                if _is_sound(db):  # another process may have been quicker
-                    return
-        old_parts = set() if _broken(db, ["passages"]) else _parts(db)
-        _replace_tables(db, with_vectors=bool(_broken(db, ["vectors"])))
+        if lost := _broken(db, sources):
+            raise faults.damaged(database.path, f"its table {lost[0]} cannot be read")
+        for name, (_, sql) in schema.objects().items():
+            if name not in _names(db):  # FTS5 makes its own tables on the way
+                db.execute(sql)
         rows = db.execute("SELECT key, user, session, speaker, instant, text FROM messages")
         while batch := rows.fetchmany(_BATCH):
             passages.index_messages(db, batch)
@@ -46,13 +49,13 @@ def rebuild(database: Database, *, unless_sound: bool = False) -> None:
         db.executemany("DELETE FROM vectors WHERE passage = ?", moved)
         db.execute("DELETE FROM vectors WHERE passage NOT IN (SELECT key FROM passages)")
         backlog.reopen(db)
-        save_setting(db, "index", _version())
+        save_setting(db, "index", schema.index_version())
         mark_all_changed(db)
         mark_for_scrub(db)  # which also frees the old tables' pages
 
 
-def _version() -> str:
-    return f"{passages.INDEX_VERSION} {STEMMER_VERSION}"
+def _schema_version(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA schema_version").fetchone()[0])
 
 
 def _is_index(table: str) -> bool:
@@ -64,7 +67,7 @@ def _names(db: sqlite3.Connection) -> set[str]:
 
 
 def _is_sound(db: sqlite3.Connection) -> bool:
-    if schema.objects().keys() - _names(db) or setting(db, "index") != _version():
+    if schema.objects().keys() - _names(db) or setting(db, "index") != schema.index_version():
         return False
     (size,) = db.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
     if size[0] <= _SMALL_STORE_BYTES and not _is_whole(db):
@@ -120,16 +123,14 @@ def _parts(db: sqlite3.Connection) -> set[tuple[int, int, int]]:
     return set(db.execute(f"SELECT key, start, stop FROM passages WHERE key & {_LAST_PART}"))
 
 
-def _replace_tables(db: sqlite3.Connection, *, with_vectors: bool) -> None:
+def _unlist_indexes(db: sqlite3.Connection, *, with_vectors: bool) -> None:
     """DROP fails on a damaged table, or frees pages that are not its own. So only unlist them."""
-    tables = [name for name in _names(db) if _is_index(name)] + ["vectors"] * with_vectors
-    (version,) = db.execute("PRAGMA schema_version").fetchone()
+    names = [name for name in _names(db) if _is_index(name)] + ["vectors"] * with_vectors
+    names += [name for name, (table, _) in schema.objects().items() if name != table]
+    version = _schema_version(db)
     db.execute("PRAGMA writable_schema = ON")
     try:
-        db.executemany("DELETE FROM sqlite_master WHERE tbl_name = ?", zip(tables))
+        db.executemany("DELETE FROM sqlite_master WHERE ? IN (name, tbl_name)", zip(names))
         db.execute(f"PRAGMA schema_version = {version + 1}")
     finally:
         db.execute("PRAGMA writable_schema = RESET")
-    for name, (_, sql) in schema.objects().items():
-        if name not in _names(db):  # FTS5 makes its own tables on the way
-            db.execute(sql)

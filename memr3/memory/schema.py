@@ -4,6 +4,9 @@ import sqlite3
 from contextlib import closing
 from functools import cache
 
+from memr3.memory import passages
+from memr3.text.words import STEMMER_VERSION
+
 APPLICATION_ID = 0x6D723321  # "mr3!" in the file's header
 
 _M001_MESSAGES = """
@@ -64,8 +67,15 @@ def migrate(db: sqlite3.Connection, version: int) -> None:
     for script in MIGRATIONS[version:]:
         for statement in script.split(";\n"):  # `executescript` would commit
             db.execute(statement)
+    if version == 0:
+        db.execute("INSERT INTO settings VALUES ('index', ?)", [index_version()])
     db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+def index_version() -> str:
+    """A store that records another one gets its word index made afresh."""
+    return f"{passages.INDEX_VERSION} {STEMMER_VERSION}"
 
 
 @cache

@@ -147,9 +147,12 @@ class Memory:
     def messages(self, *, user: str | None = None, session: str | None = None) -> list[Snippet]:
         """Whole messages, by time, ties in the order added."""
         session = None if session is None else label(session, "session")
-        with self._database.read() as db:
+
+        def whole_messages(db: sqlite3.Connection) -> list[Snippet]:
             found = find_user(db, user_name(user))
             return list(reading.whole_messages(db, found.key, session)) if found else []
+
+        return self._read(whole_messages)
 
     def users(self) -> list[str]:
         """The names of the users who have something stored."""
@@ -158,8 +161,7 @@ class Memory:
 
     def sessions(self, *, user: str | None = None) -> list[exporting.Session]:
         """Each session's `name`, count of `messages`, and `first` and `last` time."""
-        with self._database.read() as db:
-            return exporting.sessions(db, user_name(user))
+        return self._read(lambda db: exporting.sessions(db, user_name(user)))
 
     def vectors(self, *, user: str | None = None) -> Iterator[tuple[Snippet, list[float]]]:
         """Each embedded passage with its unit vector, for moving to another engine."""
@@ -171,7 +173,7 @@ class Memory:
         It is a backup: with no `user`, it holds every user.
         """
         name = None if user is None else user_name(user)
-        return exporting.export(self._database, _as_path(path), name)
+        return self._mending(lambda: exporting.export(self._database, _as_path(path), name))
 
     def correct(self, id: str, text: str, *, user: str | None = None) -> None:
         """Replace a message's text. The old text is erased as by `forget`."""
@@ -196,8 +198,7 @@ class Memory:
         """
         target = changing.Target.of(ids, session, user, since, until)
         if dry_run:
-            with self._database.read() as db:
-                return len(changing.select(db, target))
+            return len(self._read(lambda db: changing.select(db, target)))
         count = self._write(lambda db: changing.forget(db, target))
         self._erase()
         return count
@@ -212,6 +213,13 @@ class Memory:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _read(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        def attempt() -> T:
+            with self._database.read() as db:
+                return work(db)
+
+        return self._mending(attempt)
 
     def _write(self, work: Callable[[sqlite3.Connection], T]) -> T:
         def attempt() -> T:

@@ -1,0 +1,25 @@
+import json
+from typing import Annotated
+
+from typer import Argument
+
+from memr3.cli import options
+from memr3.cli.stores import open_store, require_user
+from memr3.cli.terminal import say
+
+
+def command(
+    id_: Annotated[str, Argument(metavar="ID", help="The message, as list and search show it.")],
+    text: Annotated[str, Argument(help="Its new text.")],
+    db: options.Db = None,
+    user: options.User = None,
+    as_json: options.Json = False,
+) -> None:
+    """Replace a message's text, and erase the old text."""
+    with open_store(db, no_embeddings=False) as memory:
+        require_user(memory, user)
+        memory.correct(id_, text, user=user)
+    if as_json:
+        print(json.dumps({"corrected": id_}))
+    else:
+        say(f"Corrected {id_}.")

@@ -1,0 +1,112 @@
+import json
+from collections.abc import Sequence
+from datetime import datetime
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from memr3.cli import options
+from memr3.cli.stores import open_store, require_user, store_path
+from memr3.cli.terminal import say
+from memr3.cli.trace import count as counted
+from memr3.cli.trace import who_and_when
+from memr3.errors import InputError
+
+if TYPE_CHECKING:
+    from memr3.memory.exporting import Session
+    from memr3.memory.store import Memory
+
+Row = dict[str, Any]
+
+
+class Kind(StrEnum):
+    USERS = "users"
+    SESSIONS = "sessions"
+    MESSAGES = "messages"
+
+
+def command(
+    kind: Annotated[Kind | None, Argument(help="What to list.", show_default=False)] = None,
+    db: options.Db = None,
+    user: Annotated[
+        str | None, Option("--user", envvar="MEMR3_USER", help="Only this user.")
+    ] = None,
+    session: options.Session = None,
+    limit: Annotated[int | None, Option("--limit", min=1, help="Show only the first few.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show users, sessions or messages, with counts.
+
+    By default it shows every user, with --user that user's sessions, and with --session that
+    session's messages.
+    """
+    if kind is None:
+        kind = Kind.USERS if user is None else Kind.SESSIONS
+        kind = kind if session is None else Kind.MESSAGES
+    elif session is not None and kind is not Kind.MESSAGES:
+        raise InputError("--session selects messages. Run: memr3 list messages --session NAME")
+    with open_store(db, no_embeddings=False) as memory:
+        if user is not None or kind is not Kind.USERS:
+            require_user(memory, user)
+        if kind is Kind.MESSAGES:
+            _list_messages(memory, user, session, limit, as_json)
+            return
+        rows = _users(memory, user) if kind is Kind.USERS else _sessions(memory, user)
+    if as_json:
+        print(json.dumps(rows[:limit], indent=2, default=datetime.isoformat))
+        return
+    for row in rows[:limit]:
+        say(_line(row))
+    messages = counted(sum(row["messages"] for row in rows), "message")
+    say(f"{counted(len(rows), kind[:-1])} and {messages} in {store_path(db)}", err=True)
+
+
+def _users(memory: "Memory", only: str | None) -> Sequence[Row]:
+    def row(name: str, sessions: Sequence["Session"]) -> Row:
+        from memr3.times import instant
+
+        times = [time for s in sessions for time in (s.first, s.last) if time]
+        return {
+            "user": name,
+            "sessions": sum(session.name is not None for session in sessions),
+            "messages": sum(session.messages for session in sessions),
+            "first": min(times, key=instant, default=None),
+            "last": max(times, key=instant, default=None),
+        }
+
+    return [row(name, memory.sessions(user=name)) for name in ([only] if only else memory.users())]
+
+
+def _sessions(memory: "Memory", user: str | None) -> Sequence[Row]:
+    return [
+        {"session": name, "messages": messages, "first": first, "last": last}
+        for name, messages, first, last in memory.sessions(user=user)
+    ]
+
+
+def _line(row: Row) -> str:
+    parts = [counted(row["messages"], "message")]
+    if "sessions" in row:
+        parts.append(counted(row["sessions"], "session"))
+    if row["first"]:
+        days = dict.fromkeys(str(row[end].date()) for end in ("first", "last"))
+        parts.append(" to ".join(days))
+    return f"{row.get('user') or row['session'] or '(no session)'}: {', '.join(parts)}"
+
+
+def _list_messages(
+    memory: "Memory", user: str | None, session: str | None, limit: int | None, as_json: bool
+) -> None:
+    messages = memory.messages(user=user, session=session)
+    if not messages:
+        raise InputError(f'there is no session "{session}". See: memr3 list sessions')
+    if as_json:
+        print(
+            json.dumps([message.model_dump(mode="json") for message in messages[:limit]], indent=2)
+        )
+        return
+    for message in messages[:limit]:
+        say(", ".join([message.id, *who_and_when(message)]), dim=True)
+        say(message.text, indent=2)
+    say(counted(len(messages), "message"), err=True)

@@ -1,0 +1,110 @@
+"""The commands list, forget, correct, export and index."""
+
+import io
+import json
+import shlex
+
+import pytest
+
+from memr3 import Memory
+from memr3.cli.app import main
+from memr3.errors import StoreError
+from tests.support.stores import HashEmbeddings, chat
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Run a command on a store of two users. Gives the exit status, stdout and stderr."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MEMR3_DB", "my t.db")
+    with Memory("my t.db", embeddings=None) as memory:
+        memory.add(chat(30), user="ana")
+        memory.add({"id": "x", "text": "Olá \x1b[2J", "time": "2024-05-01"})
+
+    def run(line, reply=""):
+        monkeypatch.setattr("sys.stdin", io.StringIO(reply))
+        with pytest.raises(SystemExit) as end:
+            main(shlex.split(line))
+        return end.value.code, *capsys.readouterr()
+
+    return run
+
+
+def counts(run):
+    return {row["user"]: row["messages"] for row in json.loads(run("list --json")[1])}
+
+
+def test_list_goes_from_users_to_sessions_to_messages(run):
+    assert run("list")[1].splitlines() == [
+        "ana: 30 messages, 3 sessions, 2024-01-01 to 2024-01-02",
+        "default: 1 message, 0 sessions, 2024-05-01",
+    ]
+    assert run("list --user ana --limit 1")[1] == "s0: 10 messages, 2024-01-01\n"
+    assert run("list sessions")[1] == "(no session): 1 message, 2024-05-01\n"
+    assert json.loads(run("list --user ana --session s2 --json")[1])[0]["id"] == "m20"
+    assert "Olá \ufffd[2J" in run("list messages")[1]
+
+
+@pytest.mark.parametrize(
+    ("line", "reply", "status", "left"),
+    [
+        ("m1 m2 --id m3", "", 0, 27),
+        ("--session s1", "", 0, 20),
+        ("--since 2024-01-02", "", 0, 24),
+        ("--until 2024-01-01", "", 1, 30),
+        ("--until 2024-01-01", "n\n", 1, 30),
+        ("--until 2024-01-01", "y\n", 0, 6),
+        ("--dry-run", "", 0, 30),
+        ("", "", 1, 30),
+        ("--yes", "", 0, 0),
+    ],
+)
+def test_forget_asks_before_a_large_delete(run, line, reply, status, left):
+    assert run(f"forget --user ana {line}", reply)[0] == status
+    assert counts(run) == {"default": 1} | ({"ana": left} if left else {})
+
+
+def test_a_user_in_the_environment_is_no_target(run, monkeypatch):
+    monkeypatch.setenv("MEMR3_USER", "ana")
+    status, _, err = run("forget --yes")
+    assert status == 1 and "needs a target" in err
+    assert json.loads(run("forget m1 --json")[1])["forgotten"] == 1
+
+
+def test_a_corrected_store_exports_and_imports_back(run):
+    assert run("correct m1 'I moved to Braga.' --user ana")[:2] == (0, "Corrected m1.\n")
+    assert run("export all.jsonl")[1] == "Exported 31 messages of 2 users.\n"
+    run("import all.jsonl --db copy.db --no-embeddings")
+    whole = run("export")[1]
+    assert run("export --db copy.db")[1] == whole
+    assert json.loads(whole.splitlines()[1])["text"] == "I moved to Braga."
+    assert len(run("export - --user default")[1].splitlines()) == 1
+
+
+def test_the_command_that_the_mismatch_names_works(run):
+    with Memory("my t.db", embeddings=HashEmbeddings()) as memory:
+        memory.index()
+    with pytest.raises(StoreError) as mismatch:
+        Memory("my t.db", embeddings="default")
+    status, out, _ = run(str(mismatch.value).partition("run: memr3 ")[2])
+    assert (status, out) == (0, "Rebuilt the word index. Embedded 31 passages.\n")
+    Memory("my t.db", embeddings="default").close()
+    assert json.loads(run("index --json")[1])["embedded"] == 0
+
+
+@pytest.mark.parametrize(
+    ("line", "hint"),
+    [
+        ("list --db none.db", "memr3 import"),
+        ("list --user bob", "ana, default"),
+        ("list --session s9", "memr3 list sessions"),
+        ("forget --user bob --yes", "ana, default"),
+        ("forget --since soon", "ISO"),
+        ("correct nope text", "no message"),
+        ("export 'my t.db'", "the store itself"),
+        ("index --embeddings multilingual", "--rebuild"),
+    ],
+)
+def test_a_mistake_is_one_line_that_names_the_fix(run, line, hint):
+    status, out, err = run(line)
+    assert (status, out, err.count("\n")) == (1, "", 1) and hint in err
