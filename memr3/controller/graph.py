@@ -1,6 +1,8 @@
 """The nodes, wired into a LangGraph graph."""
 
+import asyncio
 from collections.abc import Callable, Coroutine
+from functools import cache
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig
@@ -12,6 +14,8 @@ from memr3.calls import run_blocking
 from memr3.controller.nodes import Answer, Reflect, Retrieve, Router
 from memr3.controller.settings import Settings
 from memr3.controller.state import Input, Output, State
+from memr3.llm.tokens import count_tokens
+from memr3.reasoners.model_prompt import instructions
 from memr3.reasoners.protocol import Reasoner
 
 ROUTES = {
@@ -31,7 +35,17 @@ class _BothWays(Runnable[State, Any]):
         return run_blocking(self._node(input))
 
     async def ainvoke(self, input: State, config: RunnableConfig | None = None, **_: Any) -> Any:
+        if not _read_files.cache_info().currsize:
+            await asyncio.to_thread(_read_files)
         return await self._node(input)
+
+
+@cache
+def _read_files() -> None:
+    """Those that a run reads on first use. `langgraph dev` forbids that on its event loop."""
+    count_tokens("")
+    instructions("read")
+    instructions("answer")
 
 
 class _Loop(CompiledStateGraph[State, None, Input, Output]):

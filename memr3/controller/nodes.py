@@ -95,7 +95,7 @@ class Retrieve(Node):
         forms = (None, work) if iscoroutinefunction(hints) else (work, None)
         timeout = min(filter(None, (turn.seconds_left(), self.settings.timeout)), default=None)
         try:
-            found = await call(*forms, timeout=timeout)  # type: ignore[arg-type]
+            found = await call(*forms, timeout=timeout)
             return [found] if isinstance(found, str) else [str(hint) for hint in found or ()]
         except MemR3Error:
             raise

@@ -21,7 +21,7 @@ def best_first(answer: Answer) -> list[Snippet]:
 
 
 def line(source: Snippet | Evidence, text: str) -> str:
-    when = source.time and f"{source.time:%Y-%m-%d %H:%M}"
+    when = f"{source.time:%Y-%m-%d %H:%M}" if source.time else None
     said_by = " ".join(filter(None, [when, source.speaker and quoted(source.speaker)]))
     words = quoted(annotate(text, source.time))
     return f"{said_by}: {words}" if said_by else words

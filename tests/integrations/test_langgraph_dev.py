@@ -23,9 +23,9 @@ QUESTION = "Where does Rita work?"
 
 
 @contextmanager
-def dev_server(folder, **variables):
+def dev_server(folder, config=ROOT / "langgraph.json", **variables):
     """It runs on a copy, since it writes its threads beside `langgraph.json`."""
-    shutil.copy(ROOT / "langgraph.json", folder)
+    shutil.copy(config, folder / "langgraph.json")
     shutil.copytree(ROOT / "graphs", folder / "graphs")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -96,6 +96,37 @@ def test_it_serves_your_store_with_your_model(tmp_path):
         with dev_server(tmp_path, MEMR3_NO_EMBEDDINGS="1", **variables) as http:
             output = wait(http, "", question=QUESTION, user="ana")
     assert output.get("answer", {}).get("text") == "At the zoo [e1]", output
+
+
+AGENT = """
+from langchain.agents import create_agent
+from memr3 import Memory, MemR3
+from memr3.testing import ScriptedModel
+
+model = ScriptedModel(lambda messages: messages[-1].content)
+graph = create_agent(model, middleware=[MemR3(Memory(embeddings=None)).as_middleware()])
+"""
+
+
+@pytest.mark.engines
+def test_it_serves_an_agent_with_the_middleware(tmp_path):
+    (tmp_path / "agent.py").write_text(AGENT)
+    config = tmp_path / "agent.json"
+    config.write_text('{"dependencies": ["."], "graphs": {"agent": "./agent.py:graph"}}')
+    with dev_server(tmp_path, config) as http:
+
+        def prompt(user, text):
+            thread = http.post("/threads", json={}).json()["thread_id"]
+            run = {
+                "assistant_id": "agent",
+                "input": {"messages": [text]},
+                "context": {"user": user},
+            }
+            return http.post(f"/threads/{thread}/runs/wait", json=run).json()["messages"][-1]
+
+        prompt("ana", "Rita works at the zoo.")
+        assert "zoo" in prompt("ana", QUESTION)["content"]
+        assert "zoo" not in prompt("ben", QUESTION)["content"]
 
 
 def test_the_entry_point_needs_no_server(monkeypatch, tmp_path):
