@@ -32,7 +32,7 @@ class Target(NamedTuple):
         if ids is not None:
             is_many = isinstance(ids, Iterable) and not isinstance(ids, str | bytes)
             ids = [label(id_, "an id") for id_ in (ids if is_many else [ids])]
-        start, end = (moment and instant(moment) for moment in parse_period(since, until))
+        start, end = (instant(at) if at else None for at in parse_period(since, until))
         in_session = None if session is None else label(session, "session")
         return cls(user_name(user), ids, in_session, start, end)
 

@@ -19,6 +19,8 @@ _SETUP = ("PRAGMA cache_size = -65536", "PRAGMA journal_size_limit = 67108864")
 
 
 class Database:
+    _db: sqlite3.Connection
+
     def __init__(self, path: Path | None) -> None:
         self.path = path and path.resolve()
         self.writable = self.path is None or storefile.prepare(self.path)

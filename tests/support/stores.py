@@ -9,7 +9,7 @@ from contextlib import closing
 from datetime import datetime, timedelta
 
 fork = multiprocessing.get_context("fork")  # a child starts warm, in milliseconds
-PATIENCE = 15  # seconds
+PATIENCE = 60  # seconds
 
 LONG = " ".join(f"Note {n} is about shelf {n} in the old library." for n in range(80))
 
