@@ -5,7 +5,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 POSTGRES ?= $(if $(filter 0,$(shell id -u)),/var/cache/memr3,$(CURDIR)/.cache)/postgres
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 
-.PHONY: demo test lint test-backends test-real-model bench
+.PHONY: demo test lint test-backends compare-backends test-real-model bench
 
 demo: .venv/plain
 	$(BIN)/memr3 demo
@@ -15,6 +15,10 @@ test: lint
 
 test-backends: .venv/backends $(POSTGRES)/bin/initdb
 	MEMR3_TEST_POSTGRES=$(POSTGRES)/bin $(BIN)/pytest -q -m engines
+
+compare-backends: .venv/backends $(POSTGRES)/bin/initdb
+	MEMR3_TEST_POSTGRES=$(POSTGRES)/bin $(BIN)/python -m tests.backends.servers \
+		$(BIN)/python backends/compare.py $(DATA)
 
 lint: .venv/test
 	$(BIN)/ruff check .

@@ -91,9 +91,9 @@ class Milvus(Engine):
             described = await either(self._client.describe_collection, self._place)
             types = {field["name"]: field["type"].name for field in described["fields"]}
             vector = self._vector_among([n for n in types if types[n].endswith("_VECTOR")], types)
+            await either(self._client.load_collection, self._place)
             [index, *_] = await either(self._client.list_indexes, self._place, field_name=vector)
             metric = (await either(self._client.describe_index, self._place, index))["metric_type"]
-            await either(self._client.load_collection, self._place)
             self._known = _Schema(
                 key=next(field["name"] for field in described["fields"] if field.get("is_primary")),
                 vector=vector,

@@ -76,8 +76,12 @@ class RAG:
             "chunks": [chunk.model_dump(mode="json") for chunk in self.chunks],
         }
         vectors = self._index.reconstruct_n(0, len(self.chunks))
-        with Path(path).expanduser().open("wb") as file:
-            np.savez(file, header=np.frombuffer(json.dumps(header).encode(), "u1"), vectors=vectors)
+        encoded = np.frombuffer(json.dumps(header).encode(), np.uint8)
+        try:
+            with Path(path).expanduser().open("wb") as file:
+                np.savez(file, header=encoded, vectors=vectors)
+        except OSError as error:
+            raise InputError(f"cannot write {path} ({error.strerror}). Check the path.") from error
 
     @classmethod
     def load(

@@ -10,7 +10,7 @@ _COUNTS = frozenset(
 )
 _PARTS = frozenset(
     "retriever retrievers base_retriever vector_retriever base_compressor transformers "
-    "bound default first runnable fallbacks".split()
+    "bound default first middle last runnable fallbacks".split()
 )
 _MMR_CANDIDATES = 4  # for each hit, as in LangChain's defaults
 _CHILDREN = 8  # for each hit, where a search finds chunks and returns their parents
@@ -22,6 +22,8 @@ def widened(retriever: Any, k: int) -> Any:
         parts = [widened(part, k) for part in retriever]
         same = all(new is old for new, old in zip(parts, retriever, strict=True))
         return retriever if same else parts
+    if hasattr(retriever, "generate_prompt"):  # a chat model in a chain: its top_k is for sampling
+        return retriever
     state = getattr(retriever, "__dict__", {})
     changes: dict[str, Any] = {}
     for name, value in state.items():

@@ -5,6 +5,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 import threading
 from contextlib import contextmanager
@@ -155,3 +156,8 @@ class Mem0Server(_JsonServer):
         own = [m for m in self._memories if body["filters"].items() <= m.items()]
         ranked = _ranked(own, body["query"], lambda memory: memory["memory"])[: body["top_k"]]
         return 200, {"results": [memory | {"score": score} for score, memory in ranked]}
+
+
+if __name__ == "__main__":  # run a command beside a new PostgreSQL
+    with postgres() as database:
+        sys.exit(subprocess.call(sys.argv[1:], env=os.environ | {"DATABASE_URL": database}))

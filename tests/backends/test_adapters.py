@@ -7,7 +7,7 @@ from datetime import datetime
 import pytest
 from langchain_core.documents import Document
 from langchain_core.retrievers import BaseRetriever
-from langchain_core.runnables import ConfigurableField
+from langchain_core.runnables import ConfigurableField, RunnableLambda
 from langchain_core.vectorstores import InMemoryVectorStore
 from langgraph.store.memory import InMemoryStore
 
@@ -61,6 +61,7 @@ def drain(backend, **filters):
         lambda r: r.with_fallbacks([r]),
         lambda r: r.configurable_fields(k=ConfigurableField(id="k")),
         lambda r: Merged(retrievers=[r, Merged(retrievers=[r])]),
+        lambda r: RunnableLambda(str.lower) | r,
         lambda r: TakesK(),
     ],
 )

@@ -11,7 +11,7 @@ from langgraph.store.sqlite import SqliteStore
 
 from memr3 import per_user
 from memr3.backends import RAG, LangGraphStore, Qdrant, ZepGraph
-from memr3.testing.conformance import check_backend
+from memr3.testing import check_backend
 from tests.backends import stores
 from tests.backends.servers import Mem0Server
 from tests.backends.stores import ALL_FIELDS, ALL_FILTERS, EMBEDDINGS

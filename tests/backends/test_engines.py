@@ -10,7 +10,7 @@ from langchain_core.embeddings import DeterministicFakeEmbedding
 
 from memr3 import MemR3, MemR3Error
 from memr3.backends import Milvus, Postgres, Qdrant
-from memr3.testing.conformance import check_backend
+from memr3.testing import check_backend
 from tests.backends import stores
 from tests.backends.stores import ALL_FIELDS, ALL_FILTERS, EMBEDDINGS, search, texts
 
@@ -198,6 +198,17 @@ def test_milvus_reopens_and_refuses_to_compare_times_as_text(tmp_path):
     with pytest.raises(MemR3Error, match="cannot filter by time"):
         search(backend, since=datetime(2024, 1, 1))
     client.close()
+
+
+@engines
+def test_an_async_milvus_client(tmp_path):
+    from pymilvus import AsyncMilvusClient, MilvusClient
+
+    path = str(tmp_path / "async.db")
+    # Milvus Lite lacks a call that the async client needs to make a collection.
+    Milvus(MilvusClient(path), "notes", EMBEDDINGS).copy_from(stores.memory([NOTE]))
+    backend = Milvus(AsyncMilvusClient(path), "notes", EMBEDDINGS)
+    assert texts(search(backend, session="s")) == ["A note."]
 
 
 @engines

@@ -83,6 +83,7 @@ def test_an_empty_rag_finds_nothing(tmp_path):
     ("make", "message"),
     [
         (lambda: RAG("notes.md"), "from_files"),
+        (lambda: RAG([], FAKE).save(CONVERSATION / "below a file"), "cannot write"),
         (lambda: RAG([1]), "text 1 is 1"),
         (lambda: RAG([], "minilm"), "LangChain Embeddings"),
         (lambda: RAG([], chunk_tokens=4), "32 or more"),

@@ -1,5 +1,6 @@
 """The recipes in backends/ run as they are. In this process, so that libraries load once."""
 
+import json
 import runpy
 import sys
 from pathlib import Path
@@ -41,3 +42,18 @@ def test_zep_recipe(run, zep_server, monkeypatch):
     monkeypatch.setenv("ZEP_API_KEY", "key")
     monkeypatch.setenv("ZEP_BASE_URL", zep_server.url)
     assert run("with_zep.py", "ana", "Who is Ana's sister?").count("sister Rita") == 2
+
+
+@pytest.mark.engines
+def test_the_comparison_prints_a_row_for_each_backend(run, postgres_url, monkeypatch, tmp_path):
+    turns = ["My sister Rita drove up.", "I ran a race.", "Rita works at the aquarium."]
+    session = [{"speaker": "Ana", "dia_id": f"D1:{n}", "text": t} for n, t in enumerate(turns, 1)]
+    conversation = {"session_1_date_time": "1:56 pm on 8 May, 2023", "session_1": session}
+    qa = {"question": "Who is Ana's sister?", "answer": "Rita", "evidence": ["D1:1"], "category": 4}
+    data = tmp_path / "invented.json"
+    data.write_text(json.dumps([{"sample_id": "c", "conversation": conversation, "qa": [qa]}]))
+    monkeypatch.setenv("DATABASE_URL", postgres_url)
+    monkeypatch.setenv("MEMR3_CACHE_DIR", str(tmp_path))
+    rows = run("compare.py", data).splitlines()[2:]
+    assert len(rows) == 12
+    assert all(row.split(" | ")[2] == "100.0" for row in rows)
