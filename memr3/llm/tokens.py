@@ -74,6 +74,7 @@ def fetch_vocabulary() -> threading.Thread:
         with suppress(Exception):  # estimates go on serving
             tiktoken.get_encoding("cl100k_base")
             _counter.cache_clear()
+            _counter()  # here, so that no event loop has to read the file
 
     thread = threading.Thread(target=fetch, daemon=True)
     thread.start()

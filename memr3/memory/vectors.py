@@ -1,6 +1,9 @@
 """One user's vectors in RAM, by row, searched with FAISS."""
 
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +13,8 @@ from memr3.memory.postings import Rows
 from memr3.memory.users import User
 
 EXACT_ROWS = 8000
-_SHORTLIST = 2000
-_SHORTLIST_ONE_IN = 250
+SHORTLIST = 2000
+SHORTLIST_ONE_IN = 250
 _SAMPLE = 1024
 _CHUNK = 4096
 
@@ -57,12 +60,11 @@ class Vectors:
 
     def cosines(self, query: Vector, rows: Rows) -> Vector:
         """0 for a row that has no vector. `NO_ROW` gives an arbitrary value."""
-        import faiss
-
         rows = np.ascontiguousarray(rows.clip(0), np.int64)
         query, found = np.ascontiguousarray(query, np.float32), np.empty(len(rows), np.float32)
-        pointers = map(faiss.swig_ptr, (found, query, self._matrix, rows))
-        faiss.fvec_inner_products_by_idx(*pointers, self.dimension, 1, len(rows))
+        with _faiss() as faiss:
+            pointers = map(faiss.swig_ptr, (found, query, self._matrix, rows))
+            faiss.fvec_inner_products_by_idx(*pointers, self.dimension, 1, len(rows))
         return found
 
     def standardised(self, query: Vector, rows: Rows) -> Vector:
@@ -77,16 +79,15 @@ class Vectors:
 
     def nearest(self, query: Vector, count: int, among: Rows | None = None) -> Rows:
         """The closest rows, in no order. Among many, one bit a dimension picks a shortlist."""
-        import faiss
-
         size = self._size if among is None else len(among)
         if size <= EXACT_ROWS:
             rows = np.arange(size) if among is None else among
         else:
             codes = self._sign_codes()
-            wanted = min(size, max(_SHORTLIST, 2 * count, size // _SHORTLIST_ONE_IN))
+            wanted = min(size, max(SHORTLIST, 2 * count, size // SHORTLIST_ONE_IN))
             searched = codes if among is None else codes[among]
-            places = faiss.knn_hamming(self._encode(query[None]), searched, wanted)[1][0]
+            with _faiss() as faiss:
+                places = faiss.knn_hamming(self._encode(query[None]), searched, wanted)[1][0]
             rows = places if among is None else among[places]
         if len(rows) <= count:
             return rows
@@ -116,3 +117,16 @@ class Vectors:
             if dimension == self.dimension:
                 grown[: len(self._matrix)] = self._matrix
             self._matrix = grown
+
+
+@contextmanager
+def _faiss() -> Iterator[Any]:
+    """FAISS on one thread. One query gains nothing from more, and they hang a forked process."""
+    import faiss
+
+    threads = faiss.omp_get_max_threads()
+    faiss.omp_set_num_threads(1)
+    try:
+        yield faiss
+    finally:
+        faiss.omp_set_num_threads(threads)

@@ -53,7 +53,7 @@ class ScriptedModel(BaseChatModel):
         with _turn:
             self.calls.append(messages)
             reply = self._next(messages)
-        while callable(reply) and not isinstance(reply, AIMessage):
+        while callable(reply) and not isinstance(reply, AIMessage | str):
             reply = reply(messages)
         if isinstance(reply, BaseException):
             raise reply

@@ -53,8 +53,14 @@ class _Stems(dict[str, str]):
         return term
 
 
-_stem = _Stems().__getitem__
+_stems = _Stems()
+_stem = _stems.__getitem__
 STOP_TERMS = frozenset(map(_stem, STOP_WORDS))
+
+
+def clear_cache() -> None:
+    """After a forget, no word of the text may stay behind."""
+    _stems.clear()
 
 
 def terms(text: str) -> list[str]:
