@@ -26,6 +26,10 @@ _FORMAT = 1
 _SMALLEST_CHUNK = 32  # room for a date line, a speaker and a few words
 
 
+class _WriteError(InputError, OSError):
+    """Callers may catch it as either."""
+
+
 class RAG:
     """Chunks of texts or of a chat, searched by meaning.
 
@@ -81,7 +85,7 @@ class RAG:
             with Path(path).expanduser().open("wb") as file:
                 np.savez(file, header=encoded, vectors=vectors)
         except OSError as error:
-            raise InputError(f"cannot write {path} ({error.strerror}). Check the path.") from error
+            raise _WriteError(f"cannot write {path} ({error.strerror}). Check the path.") from error
 
     @classmethod
     def load(
