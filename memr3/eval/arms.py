@@ -38,7 +38,7 @@ def _arms(spec: str, options: Options, retriever: str) -> Iterator[Arm]:
         )
     sweeps = {f: getattr(options, f) for f in SWEPT if f in free and f not in own}
     sweeps = {field: values for field, values in sweeps.items() if values}
-    defaults = {"retriever": retriever, "max_rounds": DEFAULT_ROUNDS}
+    defaults: dict[str, Any] = {"retriever": retriever, "max_rounds": DEFAULT_ROUNDS}
     for values in product(*sweeps.values()):
         point = dict(zip(sweeps, values, strict=True))
         varied = ",".join(f"{f}={value}" for f, value in point.items() if len(sweeps[f]) > 1)

@@ -26,6 +26,7 @@ from memr3.reasoners.model_prompt import instructions
 
 _PACKAGES = "bm25s faiss-cpu langchain-core langchain-openai langgraph nltk numpy onnxruntime "
 _PACKAGES += "pystemmer scipy tiktoken tokenizers"
+_SAMPLING = ("temperature", "top_p", "seed", "max_tokens", "reasoning_effort")
 _NO_BEARING = ("cli", "integrations", "testing", "viz")  # code that decides no figure
 
 
@@ -78,7 +79,7 @@ def _questions(dataset: Dataset, options: Options) -> list[Question]:
             "or a gold answer and --model."
         )
     if left_out := len(dataset.questions) - len(questions):
-        dataset.notes.append(f"Left out: {left_out} that only a model's answer can score.")
+        dataset.notes.append(f"Questions that only an answer can score are left out ({left_out}).")
     return sample(questions, options.limit, options.seed) if options.limit else questions
 
 
@@ -118,7 +119,11 @@ def _chat_model(model: Any, base_url: str | None) -> str | None:
     host = None
     with suppress(ValueError):
         host = base_url and urlsplit(base_url).hostname
-    return f"{describe(model)} at {host}" if host else describe(model)
+    if model is None:
+        return None
+    fields = {name: getattr(model, name, None) for name in _SAMPLING}
+    sampling = [f"{name}={value}" for name, value in fields.items() if value is not None]
+    return " ".join(filter(None, [describe(model), *sampling, host and f"at {host}"]))
 
 
 @cache

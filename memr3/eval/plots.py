@@ -11,6 +11,7 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from memr3.errors import InputError
 from memr3.eval.records import Records, Run
@@ -100,18 +101,21 @@ class Plotter:
             name = _family_name(family, groups)
             tokens = [entry["context_tokens"] for entry in family]
             axes.errorbar(tokens, *self._bars(family), ls="", elinewidth=0.8, label=name, **look)
-            if len(family) == 1 and self._score == "all_evidence":
+            ranked = "retriever" in family[0]["settings"]
+            if len(family) == 1 and ranked and self._score == "all_evidence":
                 axes.plot(*self._cut_short(family[0]["method"]), color=look["color"], lw=1.2)
             for entry in family:
                 if (other := entry.get("equal_tokens")) and other["context_tokens"] is not None:
                     axes.plot(other["context_tokens"], other[self._score], mfc="none", ms=8, **look)
         if any("equal_tokens" in entry for entry in self._scored):
-            axes.plot([], [], "o", color=_INK, mfc="none", ms=8, label="hollow: one search")
+            axes.plot([], [], "o", color=_INK, mfc="none", ms=8, label="one search, equal tokens")
         spent = [entry["context_tokens"] for entry in self._scored]
         if max(spent) > 8 * min(spent) > 0:
             axes.set_xscale("log")
             axes.set_xlim(left=min(spent) / 4)
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
             axes.xaxis.set_major_formatter("{x:,.0f}")
+            axes.minorticks_off()
         else:
             axes.set_xlim(left=0)
         axes.set(xlabel="mean context tokens", ylabel=TITLES[self._score], ylim=(0, 103))
@@ -161,11 +165,15 @@ class Plotter:
                     fixed = [f"{n}={settings.get(n)}" for n in swept(family) if n != across]
                     name = ", ".join([_family_name(family, self._sweeps), *fixed])
                     lines.setdefault(name, []).append(entry)
+        ticks = sorted({entry["settings"][across] for line in lines.values() for entry in line})
         for number, (name, line) in enumerate(lines.items()):
             line.sort(key=lambda entry: entry["settings"][across])
-            places = [entry["settings"][across] for entry in line]
+            nudge = (
+                (number - (len(lines) - 1) / 2) * (ticks[-1] - ticks[0]) / 100
+            )  # bars stay apart
+            places = [entry["settings"][across] + nudge for entry in line]
             axes.errorbar(places, *self._bars(line), elinewidth=0.6, label=name, **_look(number))
-        axes.set_xticks(sorted({e["settings"][across] for line in lines.values() for e in line}))
+        axes.set_xticks(ticks)
         axes.set(xlabel=across, ylabel=TITLES[self._score])
 
     def _bars(self, entries: Sequence[Figures]) -> tuple[Any, Any]:

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -29,7 +30,9 @@ def bm25(messages: Sequence[Snippet], models: LocalModels) -> Callable[[str, int
     """bm25s with its defaults, English stop words and the English stemmer."""
     from Stemmer import Stemmer
 
-    bm25s = require("bm25s", "eval")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "IProgress")  # about a progress bar that is not used
+        bm25s = require("bm25s", "eval")
 
     def tokenize(texts: list[str]) -> Any:
         stemmer = Stemmer("english")  # one cannot be shared between threads

@@ -216,18 +216,19 @@ def swept(family: Sequence[Figures]) -> list[str]:
 
 def _sweep(summary: Sequence[Figures], scores: Sequence[str]) -> Table:
     groups = [family for family in families(summary) if swept(family)]
+    entries = [entry for family in groups for entry in family]
     varied = [name for name in SWEPT if any(name in swept(family) for family in groups)]
     names = [*scores, "context_tokens", "rounds"]
+    gains = scores[:1] if any("equal_tokens" in entry for entry in entries) else []
+    head = ["method", "retriever", *varied, *(TITLES[name] for name in names)]
     rows = [
         [entry["method"].partition(":")[0], entry["settings"]["retriever"]]
         + [str(entry["settings"].get(setting, "")) for setting in varied]
         + [cell(entry, name) for name in names]
-        for family in groups
-        for entry in family
+        + [cell(entry.get("versus_equal_tokens", {}), name, signed=True) for name in gains]
+        for entry in entries
     ]
-    return Table(
-        "sweep", "Sweep", ["method", "retriever", *varied, *map(TITLES.__getitem__, names)], rows
-    )
+    return Table("sweep", "Sweep", head + [f"Δ {TITLES[n]} on one search" for n in gains], rows)
 
 
 def _rounds(summary: Sequence[Figures]) -> Table:

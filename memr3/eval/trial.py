@@ -33,9 +33,10 @@ class Bench:
             began = time.perf_counter()
             try:
                 answer = entry.answerers[arm.label](asked)
-            except MemR3Error as error:
+            except Exception as error:
                 record.error = f"{type(error).__name__}: {error}"
-                record.usage = error.partial.usage if error.partial else Usage()
+                if isinstance(error, MemR3Error) and error.partial:
+                    record.usage = error.partial.usage
                 return record
             record.usage = answer.usage.model_copy(update={"seconds": time.perf_counter() - began})
         _score_context(record, arm, answer, question, entry.messages)

@@ -67,7 +67,7 @@ def read(path: Path) -> Dataset:
                 )
                 dataset.questions.append(question)
     if dropped := sum(len(sample["qa"]) for sample in samples) - len(dataset.questions):
-        dataset.notes.append(f"Left out, of the whole file: {dropped} with no valid gold turn.")
+        dataset.notes.append(f"Questions with no valid gold turn are left out ({dropped} in all).")
     return dataset
 
 

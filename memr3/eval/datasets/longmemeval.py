@@ -35,5 +35,5 @@ def read(path: Path) -> Dataset:
             )
             dataset.questions.append(question)
     if dropped := len(items) - len(dataset.questions):
-        dataset.notes.append(f"Left out: {dropped} with no turn marked has_answer.")
+        dataset.notes.append(f"Questions with no gold turn are left out ({dropped}).")
     return dataset
