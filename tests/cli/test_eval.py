@@ -40,7 +40,7 @@ def test_a_run_prints_its_tables_and_saves_its_reports(memr3_eval, folder):
     assert status == 1 and "token_budget was [100]" in err
 
 
-def test_a_judged_run_survives_a_kill(memr3_eval, folder):
+def test_a_judged_run_survives_a_kill(memr3_eval, folder, monkeypatch):
     stuck = threading.Event()
 
     def hang(request):
@@ -59,10 +59,14 @@ def test_a_judged_run_survives_a_kill(memr3_eval, folder):
         kept = (folder / "killed/records.jsonl").read_text()
         assert kept.count("\n") >= 10 and not (folder / "killed/summary.json").exists()
         server.replies.clear()
-        status, resumed, _ = memr3_eval(f"{command} --out killed")
+        # Saving a source file while the tests run would rightly have the resume refused.
+        code = json.loads((folder / "killed/run.json").read_text())["settings"]["memr3_code"]
+        monkeypatch.setattr("memr3.eval.plan._code_digest", lambda: code)
+        status, resumed, err = memr3_eval(f"{command} --out killed")
+        assert status == 0, err
         _, whole, _ = memr3_eval(f"{command} --out whole --replies other")
     records = (folder / "killed/records.jsonl").read_text()
-    assert status == 0 and records.startswith(kept) and records.count("\n") == 3 * 15
+    assert records.startswith(kept) and records.count("\n") == 3 * 15
     assert resumed == whole == (folder / "killed/summary.json").read_text()
     assert [(e["judged_lenient"], e["judged_strict"]) for e in json.loads(whole)] == [(100, 25)] * 2
 

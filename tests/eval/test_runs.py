@@ -164,14 +164,18 @@ def test_a_run_resumes_from_cut_and_damaged_records(chat, tmp_path):
     assert len(records.read_bytes().splitlines()) == len(lines) + 1
 
 
-@pytest.mark.parametrize("change", ["token_budget", "limit", "methods", "data_sha256"])
-def test_a_changed_setting_is_refused_and_nothing_is_lost(chat, tmp_path, change):
+@pytest.mark.parametrize(
+    "change", ["token_budget", "limit", "methods", "data_sha256", "memr3_code"]
+)
+def test_a_changed_setting_is_refused_and_nothing_is_lost(chat, tmp_path, monkeypatch, change):
     out = tmp_path / "run"
     options = {"methods": "bm25", "out": out}
     evaluate(chat, **options)
     before = {path: path.read_bytes() for path in out.iterdir()}
     if change == "data_sha256":
         chat.write_text(chat.read_text().replace("Porto", "Braga"))
+    elif change == "memr3_code":
+        monkeypatch.setattr("memr3.eval.plan._code_digest", lambda: "edited")
     else:
         options[change] = "full-context" if change == "methods" else 5
     with pytest.raises(MemR3Error, match=f"other settings: {change} was .*--overwrite"):
