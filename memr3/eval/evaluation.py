@@ -1,7 +1,8 @@
 """`evaluate`: the front of the harness."""
 
 import os
-from contextlib import closing
+from contextlib import closing, suppress
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -56,6 +57,10 @@ def run_evaluation(
     judge = _client(*judge_of(options), options)
     if model:
         overlap.stemmer()
+        # LangGraph or a backend may import it later, in a thread. A request that the OpenAI
+        # client makes meanwhile finds the module half loaded, and fails.
+        with suppress(ImportError):
+            import_module("httpx")
     if fetch_vocabulary.cache_info().currsize:  # else counts would turn exact halfway through
         fetch_vocabulary().join(_VOCABULARY_SECONDS)
     plan = make_plan(options, load_models=True)

@@ -12,6 +12,7 @@ from memr3.errors import MemR3Error
 from memr3.eval.records import Arm
 from memr3.llm.client import ChatClient
 from memr3.llm.tokens import within_budget
+from memr3.reasoners.extractive import quoted_answer
 from memr3.reasoners.model_prompt import instructions, label, reading_prompt
 from memr3.reasoners.model_reply import to_wording
 from memr3.reasoners.protocol import Situation
@@ -75,7 +76,9 @@ def one_call_prompt(asked: Asked, snippets: Sequence[Snippet]) -> list[BaseMessa
 
 def _answer_from(asked: Asked, snippets: Sequence[Snippet], steps: list[Step]) -> Answer:
     answer = Answer(text="", snippets=list(snippets), steps=steps, stop_reason="complete")
-    if asked.model:
+    if not snippets:  # as in the loop, no call is made for an answer with nothing to go on
+        answer.text = quoted_answer(asked.question, [])
+    elif asked.model:
         prompt = one_call_prompt(asked, snippets)
         try:
             answer.text = run_blocking(asked.model.text(prompt, to_wording, usage=answer.usage))

@@ -63,7 +63,7 @@ def test_a_judged_run_survives_a_kill(memr3_eval, folder, monkeypatch):
         code = json.loads((folder / "killed/run.json").read_text())["settings"]["memr3_code"]
         monkeypatch.setattr("memr3.eval.plan._code_digest", lambda: code)
         status, resumed, err = memr3_eval(f"{command} --out killed")
-        assert status == 0, err
+        assert status == 0 and "Warning" not in err, err
         _, whole, _ = memr3_eval(f"{command} --out whole --replies other")
     records = (folder / "killed/records.jsonl").read_text()
     assert records.startswith(kept) and records.count("\n") == 3 * 15

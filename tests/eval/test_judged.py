@@ -131,3 +131,10 @@ def test_a_chat_model_of_your_own_is_recorded_with_its_temperature(chat, tmp_pat
         with pytest.raises(MemR3Error, match=r"model was ChatOpenAI m temperature=0"):
             at(1)
     assert "sk-secret" not in (tmp_path / "run/run.json").read_text()
+
+
+def test_a_search_that_finds_nothing_abstains_without_a_call(chat):
+    with ChatServer() as server:
+        nothing = {"methods": "single", "retriever": lambda messages: lambda query, k: []}
+        [entry] = run(chat, server, judge=False, **nothing).summary
+    assert (entry["abstained"], entry["failed"], server.requests) == (100, 0, [])
