@@ -20,6 +20,12 @@ compare-backends: .venv/backends $(POSTGRES)/bin/initdb
 	MEMR3_TEST_POSTGRES=$(POSTGRES)/bin $(BIN)/python -m tests.backends.servers \
 		$(BIN)/python backends/compare.py $(DATA)
 
+test-real-model: .venv/test
+	$(BIN)/pytest -q -m real_model
+
+bench: .venv/test
+	$(BIN)/python eval/speed/run.py $(ONLY)
+
 lint: .venv/test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

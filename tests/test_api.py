@@ -221,7 +221,7 @@ def test_times_reach_the_backend_and_the_model():
 def test_state_is_json_whatever_the_backend_returns(as_snippet):
     metadata = {"vector": np.ones(2, np.float32), "day": date(2024, 3, 2), "pair": (1, 2)}
     hit = {"id": "1", "text": "Rita \ud83d", "score": float("nan"), "metadata": metadata}
-    hit = Snippet(id="1", text="Rita", metadata=metadata) if as_snippet else hit
+    hit = Snippet(**hit) if as_snippet else hit
     graph = MemR3(lambda query, k: [hit], ScriptedModel([reflect(), answer("Rita")])).graph
     given = {"question": "Who? \ud83d", "now": datetime(2024, 6, 1), "history": [AIMessage("Hi")]}
     updates = list(graph.stream(given, stream_mode="updates"))

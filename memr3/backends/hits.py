@@ -38,7 +38,11 @@ def _are_distances(scores: list[Any]) -> bool:
 def to_snippet(hit: Any) -> Snippet:
     """From a snippet, string, document, node, message, dict with "text", or (hit, score) pair."""
     if isinstance(hit, Snippet):
-        return hit.model_copy(update={"metadata": to_json(hit.metadata)}) if hit.metadata else hit
+        if not hit.metadata and hit.score is None and hit.text.isascii():
+            return hit
+        text = hit.text.encode(errors="replace").decode()
+        as_json = {"text": text, "score": _score(hit.score), "metadata": to_json(hit.metadata)}
+        return hit.model_copy(update=as_json)
     if isinstance(hit, tuple) and len(hit) == 2 and isinstance(hit[1], Real):
         return to_snippet(hit[0]).model_copy(update={"score": _score(hit[1])})
     if isinstance(hit, str):

@@ -8,7 +8,7 @@ from memr3.llm.tokens import snippet_tokens
 from memr3.types import Snippet, Step
 
 DEFAULT_K = 5
-_SHORT_TURN_TOKENS = 20
+_SHORT_TURN_TOKENS = 14
 _LEAST_USEFUL_TOKENS = 8
 
 

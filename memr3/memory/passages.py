@@ -4,6 +4,7 @@ import re
 import sqlite3
 from collections.abc import Iterable, Iterator
 from enum import IntFlag
+from itertools import pairwise
 from math import ceil
 
 from memr3.llm.tokens import estimate_tokens
@@ -69,31 +70,34 @@ def term_prefix(user: int) -> str:
 
 def split(text: str) -> list[Span]:
     """Spans that cover the text. A long one is cut at sentence ends, into parts of like size."""
-    if len(text) * 2 < LONGEST_WHOLE_TOKENS or (text.isascii() and len(text) < 700):
+    if len(text) * 2 < LONGEST_WHOLE_TOKENS or (text.isascii() and len(text) < 340):
         return [(0, len(text))]  # too short to be worth counting
     tokens = estimate_tokens(text)
     if tokens <= LONGEST_WHOLE_TOKENS:
         return [(0, len(text))]
-    length = ceil(len(text) / ceil(tokens / PASSAGE_TOKENS))
-    spans: list[Span] = []
-    for start, stop in _short_spans(text, length):
-        if spans and (start + stop) // 2 - spans[-1][0] <= length:
-            spans[-1] = (spans[-1][0], stop)
+    size = tokens / ceil(tokens / PASSAGE_TOKENS)
+    starts, filled = [0], 0
+    for start, cost in _short_pieces(text):
+        if filled and filled + cost / 2 > size:
+            starts.append(start)
+            filled = 0
+        filled += cost
+    if len(starts) > 1 and filled < size / 3:
+        starts.pop()
+    return list(pairwise([*starts, len(text)]))
+
+
+def _short_pieces(text: str) -> Iterator[tuple[int, int]]:
+    """Each sentence's start and tokens. One that is too long is halved, at a space if it can be."""
+    waiting = sentence_spans(text)[::-1]
+    while waiting:
+        start, stop = waiting.pop()
+        if (cost := estimate_tokens(text[start:stop])) <= PASSAGE_TOKENS:
+            yield start, cost
         else:
-            spans.append((start, stop))
-    if len(spans) > 1 and len(text) - spans[-1][0] < length // 3:
-        spans[-2:] = [(spans[-2][0], len(text))]
-    return spans
-
-
-def _short_spans(text: str, length: int) -> Iterator[Span]:
-    """Sentences. One that would make a passage far too long is cut at spaces."""
-    for start, stop in sentence_spans(text):
-        while stop - start > 1.5 * length:
-            cut = text.rfind(" ", start + length // 2, start + length) + 1 or start + length
-            yield start, cut
-            start = cut
-        yield start, stop
+            middle = (start + stop) // 2
+            cut = text.rfind(" ", (start + middle) // 2, middle) + 1 or middle
+            waiting += [(cut, stop), (start, cut)]
 
 
 def _rough_tokens(text: str) -> int:

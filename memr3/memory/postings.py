@@ -18,6 +18,9 @@ _MOST_TERMS = 20_000
 _MOST_ROWS_TO_PATCH = 200
 
 
+class StrayPostingError(LookupError): ...
+
+
 class Posting(NamedTuple):
     rows: Rows  # ascending
     counts: NDArray[np.float32]
@@ -36,7 +39,10 @@ class Postings:
             query = "SELECT group_concat(doc) FROM postings WHERE term = ?"
             listed = db.execute(query, (term,)).fetchone()[0] or ""
             found, counts = np.unique(np.fromstring(listed, np.int64, sep=","), return_counts=True)
-            self._known[term] = Posting(np.searchsorted(keys, found), counts.astype(np.float32))
+            rows = np.searchsorted(keys, found)
+            if not np.array_equal(keys.take(rows, mode="clip"), found):
+                raise StrayPostingError("the word index names a passage that is not there")
+            self._known[term] = Posting(rows, counts.astype(np.float32))
         return self._known[term]
 
     def extend(self, db: sqlite3.Connection, keys: Rows, first_new: int) -> None:
@@ -45,7 +51,7 @@ class Postings:
             return
         for row in range(first_new, len(keys)):
             stored = db.execute("SELECT terms FROM words WHERE rowid = ?", (int(keys[row]),))
-            for term, count in Counter(stored.fetchone()[0].split()).items():
+            for term, count in Counter((stored.fetchone() or [""])[0].split()).items():
                 if known := self._known.get(term):
                     counts = np.append(known.counts, np.float32(count))
                     self._known[term] = Posting(np.append(known.rows, row), counts)

@@ -11,6 +11,7 @@ from memr3.text.questions import asks_when, whose_words
 from memr3.text.words import key_terms, terms
 
 _MOST_TERMS = 64
+_DATE_MARKS = re.compile("[年月日号號]")
 
 
 @dataclass
@@ -30,6 +31,7 @@ def read_query(text: str, now: datetime | None, corpus: Corpus) -> Query:
         undated = f"{undated[: date.start]} {undated[date.stop :]}"
     # Numbers and months stay as words too, since a text may state the date that is asked for.
     stated = " ".join(text[d.start : d.stop] for d in dates if not d.is_relative)
+    stated = _DATE_MARKS.sub(" ", stated)
     wanted = list(dict.fromkeys(key_terms(f"{undated} {stated}") or terms(text)))[:_MOST_TERMS]
     names = corpus.speakers.named_in(text, wanted)
     speakers = list(dict.fromkeys(speaker for named in names.values() for speaker in named))

@@ -10,7 +10,7 @@ from memr3.types import Snippet
 
 Reranker = Callable[[str, Sequence[str]], Sequence[float]]
 
-RERANKED = 60
+RERANKED = 40
 _WEIGHT = 1.0  # in log odds, for one standard deviation of the reranker's scores
 
 

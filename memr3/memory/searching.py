@@ -3,8 +3,10 @@
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from memr3.llm.local import Vector
 from memr3.memory import backlog, reading
@@ -12,7 +14,8 @@ from memr3.memory.candidates import Mask
 from memr3.memory.corpus import Corpus
 from memr3.memory.database import Database
 from memr3.memory.embedder import Embedder
-from memr3.memory.postings import Rows
+from memr3.memory.faults import damaged
+from memr3.memory.postings import Rows, StrayPostingError
 from memr3.memory.query import read_query
 from memr3.memory.ranking import Pool, chances, gather, log_odds, worth
 from memr3.memory.reranking import RERANKED, reranked
@@ -21,10 +24,15 @@ from memr3.memory.users import find_user, user_name
 from memr3.times import instant
 from memr3.types import Request, Snippet
 
-Pooled = tuple[sqlite3.Connection, Corpus | None, Pool, Vector | None]
-
 SMALL_BACKLOG = 1000  # passages that a search embeds itself: a few seconds' work
 _MOST_CACHED_USERS = 64
+
+
+class Pooled(NamedTuple):
+    db: sqlite3.Connection
+    corpus: Corpus
+    pool: Pool
+    vector: Vector | None
 
 
 class Searcher:
@@ -36,58 +44,52 @@ class Searcher:
 
     def search(self, request: Request) -> list[Snippet]:
         """Each snippet's `metadata["match"]` tells a reasoner how far to trust it."""
-        with self.pooled(request) as (db, corpus, pool, vector):
-            if corpus is None or not len(pool.rows):
+        with self.pooled(request) as pooled:
+            if pooled is None:
                 return []
+            db, corpus, pool, vector = pooled
             odds, tokens = log_odds(pool), corpus.tokens[pool.rows]
             # Masked rows are scored too, so that a score means the same in every round.
             unseen = np.flatnonzero(_unseen(db, corpus, pool.rows, request.exclude))
             count = max(request.k, RERANKED if self._reranker else 0)
             best = unseen[np.argsort(-worth(chances(odds), tokens)[unseen], kind="stable")[:count]]
             snippets = reading.passages(db, corpus.user.key, corpus.keys[pool.rows[best]].tolist())
-            match = (
-                {}
-                if vector is None
-                else {"cosine": corpus.vectors.cosines(vector, pool.rows[best])}
-            )
+            if len(snippets) < len(best):
+                raise damaged(self._database.path, "a passage has no message")
+            match: dict[str, NDArray[Any]] = {"place": pool.rows[best]}
+            if vector is not None:
+                match["cosine"] = corpus.vectors.cosines(vector, pool.rows[best])
         if self._reranker and snippets:
             top = best[:RERANKED]
             odds[top] = reranked(self._reranker, request.query, snippets[:RERANKED], odds[top])
         chance = chances(odds)
-        match |= {"chance": chance[best], "place": pool.rows[best]}
-        for place, score in enumerate(worth(chance, tokens)[best].tolist()):
-            snippets[place].score = score
-            snippets[place].metadata.setdefault(
-                "match", {name: values[place].item() for name, values in match.items()}
-            )
+        match["chance"] = chance[best]
+        for n, score in enumerate(worth(chance, tokens)[best].tolist()):
+            snippets[n].score = score
+            figures = {name: values[n].item() for name, values in match.items()}
+            snippets[n].metadata.setdefault("match", figures)
         return sorted(snippets, key=lambda snippet: -(snippet.score or 0))[: request.k]
 
     @contextmanager
-    def pooled(self, request: Request) -> Iterator[Pooled]:
-        """A request's candidates, inside the transaction that they were read in."""
+    def pooled(self, request: Request) -> Iterator[Pooled | None]:
+        """A request's candidates, if any, inside the transaction that they were read in."""
         name = user_name(request.user)
+        vector = self._query_vector(name, request) if request.query.strip() else None
         with self._database.read() as db:
-            corpus = self._corpus(db, name, with_vectors=False) if request.query.strip() else None
-            topic = read_query(request.query, request.now, corpus).topic if corpus else None
-        vector = None
-        if topic and self._embedder.ready() and self._settle_backlog(name):
-            vector = self._embedder.query(topic)  # outside the lock: it may be a remote call
-        with self._database.read() as db:
-            corpus = self._corpus(db, name, with_vectors=vector is not None) if topic else None
-            if not corpus:
-                yield db, None, Pool(np.empty(0, np.int64), {}), None
+            corpus = self._corpus(db, name, with_vectors=vector is not None)
+            if not corpus or not request.query.strip():
+                yield None
                 return
             if vector is not None and len(vector) != corpus.vectors.dimension:
                 self._embedder.confirm(db, len(vector))
-                vector = None  # the vectors were dropped a moment ago
+                vector = None  # the vectors were dropped a moment ago, or could not be stored
             query = read_query(request.query, request.now, corpus)
             wanted = request.k + len(request.exclude)
-            yield (
-                db,
-                corpus,
-                gather(db, corpus, query, vector, _scope(corpus, request), wanted),
-                vector,
-            )
+            try:
+                pool = gather(db, corpus, query, vector, _scope(corpus, request), wanted)
+            except StrayPostingError as error:
+                raise damaged(self._database.path, error) from None
+            yield Pooled(db, corpus, pool, vector) if len(pool.rows) else None
 
     def clear(self) -> None:
         with self._database.read():
@@ -106,21 +108,26 @@ class Searcher:
         self._corpora[name] = corpus
         return corpus
 
-    def _settle_backlog(self, name: str) -> bool:
-        """Embed a small backlog and warn of a large one. Tell whether there are any vectors."""
+    def _query_vector(self, name: str, request: Request) -> Vector | None:
+        """Embed outside the lock, as it may be a remote call. A small backlog is embedded too."""
+        with self._database.read() as db:
+            has_user = find_user(db, name) is not None
+        if not (has_user and self._embedder.ready()):
+            return None
         with self._database.read() as db:
             if not (corpus := self._corpus(db, name, with_vectors=True)):
-                return False
+                return None
             missing = corpus.keys[corpus.vectors.missing]
-        if len(missing) > SMALL_BACKLOG:
-            self._embedder.warn_once(
-                "backlog",
-                f"{len(missing):,} passages are not embedded yet, so only their words find them. "
-                "Run: memr3 index, or call index().",
-            )
-            return len(missing) < len(corpus)
-        backlog.embed(self._database, self._embedder, {corpus.user.key: missing.tolist()})
-        return True
+            topic = read_query(request.query, request.now, corpus).topic
+        if len(missing) <= SMALL_BACKLOG:
+            backlog.embed(self._database, self._embedder, {corpus.user.key: missing.tolist()})
+            return self._embedder.query(topic)
+        self._embedder.warn_once(
+            "backlog",
+            f"{len(missing):,} passages are not embedded yet, so only their words find them. "
+            "Run: memr3 index, or call index().",
+        )
+        return self._embedder.query(topic) if len(missing) < len(corpus) else None
 
 
 def _scope(corpus: Corpus, request: Request) -> Mask | None:

@@ -81,6 +81,7 @@ def _circumstances(corpus: Corpus, query: Query, around: Rows) -> Signals:
     is_spoken = corpus.speaker[pool] != corpus.speakers.numbers.get(None, -1)
     found = {
         "speaker": by_speaker[corpus.speaker[pool]],
+        "on_date": date == 1,
         "date": date,
         "date_and_tells_time": date * tells_time,
         "when_and_tells_time": tells_time * query.asks_when,

@@ -5,7 +5,7 @@ from memr3.text.words import terms
 # How a question is put, not what it is about.
 FRAMING_TERMS = frozenset(
     terms(
-        "kind type sort name called likely mention tell say remind remember know please located "
+        "kind type sort name called mention tell say remind remember know please located "
         "currently recently usually often long ago time thing get go"
     )
 )

@@ -3,7 +3,6 @@
 import json
 import multiprocessing
 import sqlite3
-import sys
 import zlib
 from contextlib import closing
 from datetime import datetime, timedelta
@@ -80,8 +79,6 @@ class Child:
         self._results, sender = fork.Pipe(duplex=False)
 
         def run():
-            if faiss := sys.modules.get("faiss"):
-                faiss.omp_set_num_threads(1)  # OpenMP's threads do not survive a fork
             try:
                 sender.send(work(*arguments))
             except BaseException as error:

@@ -4,7 +4,7 @@ from memr3.cli import options
 from memr3.cli.terminal import say
 from memr3.cli.trace import follow, show_answer
 
-_K = 3  # so few that this short chat takes more than one round
+_K = 1  # so few that this short chat takes more than one round
 _QUESTIONS = {
     "Two hops": "Where does Ana's sister work?",
     "Time": "When did Ben run the half marathon?",

@@ -49,7 +49,7 @@ def _bears_on(clue: Clue, asked: Asked) -> bool:
     if clue.cosine is None:
         return share >= _SOME_WORDS
     is_alike = clue.cosine >= (_SOME_LIKENESS if share >= _SOME_WORDS else _ALIKE)
-    return is_alike or share > _MOST_WORDS
+    return is_alike or share > _MOST_WORDS or (share == _MOST_WORDS and bool(clue.leads))
 
 
 def quote(clue: Clue, asked: Asked, chosen: Sequence[Clue]) -> str:

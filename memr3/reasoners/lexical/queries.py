@@ -24,6 +24,18 @@ def bridge(evidence: Sequence[Clue], asked: Asked, tried: Sequence[str]) -> str 
     return None
 
 
+def topic(clues: Sequence[Clue], asked: Asked) -> str:
+    """In talk: the key words, less the people. Their names draw greetings, not facts."""
+    everywhere = (
+        name
+        for name in asked.names.values()
+        if 3 * sum(name <= c.terms for c in clues) > len(clues)
+    )
+    return " ".join(
+        asked.phrases(asked.terms.difference(asked.speakers, *everywhere) or asked.terms)
+    )
+
+
 def hop(clues: Sequence[Clue], asked: Asked, tried: Sequence[str]) -> str:
     """Among documents: the most promising search that is least like those already made."""
     earlier = [frozenset(key_terms(query)) for query in tried[1:]]

@@ -6,7 +6,7 @@ from memr3.reasoners.extractive import quoted_answer
 from memr3.reasoners.lexical.asked import Asked, Terms
 from memr3.reasoners.lexical.choosing import choose, quote
 from memr3.reasoners.lexical.clues import Clue, read_clues
-from memr3.reasoners.lexical.queries import bridge, hop
+from memr3.reasoners.lexical.queries import bridge, hop, topic
 from memr3.reasoners.protocol import Finding, NewGap, Reading, Reasoner, Situation
 from memr3.text.followup import standalone
 from memr3.text.words import key_words, terms
@@ -58,7 +58,8 @@ class _Review:
 
     @property
     def settled(self) -> bool:
-        if not self._chosen:
+        is_someone_else = self._asked.speakers and not self._asked.speakers & self._covered
+        if not self._chosen or is_someone_else:
             return False
         if self._is_talk:
             return self._asked.share(self._covered) >= _SETTLED_IN_TALK
@@ -84,8 +85,7 @@ class _Review:
         elif not more and self._new:
             reading.action = "answer"
         elif not any(clue.chance for clue in self._clues):
-            # The store picks the key words out by itself. Other retrievers gain from being told.
-            reading.query = " ".join(self._asked.phrases(self._asked.terms))
+            reading.query = topic(self._clues, self._asked)  # the store does this by itself
         return reading
 
     def _expects_more(self, settled: bool, found_new: bool) -> bool:

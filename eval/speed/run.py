@@ -1,0 +1,36 @@
+"""The speed table of docs/speed.md. Name benchmarks to run only those.
+
+The first run builds stores in the user cache folder, which takes minutes and about 2 GB.
+"""
+
+import sys
+
+import memr3  # noqa: F401  first, since it switches onnxruntime's telemetry off
+
+# isort: split
+import overhead
+import rivals
+import searching
+import shortlist
+import writing
+
+BENCHMARKS = {
+    "hybrid": searching.hybrid,
+    "million": searching.million,
+    "add": searching.add_then_search,
+    "import": writing.importing,
+    "embedding": writing.embedding,
+    "controller": overhead.controller,
+    "help": overhead.help_page,
+    "cold": searching.cold_start,
+    "shortlist": shortlist.recall,
+    "rivals": rivals.compare,
+}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
+        sys.exit(f"No benchmark {min(unknown)}. There are: {', '.join(BENCHMARKS)}.")
+    print("| What | Median (p95) | Against | Median (p95) | Ratio | Aim |")
+    print("|---|--:|---|--:|--:|--:|")
+    for name in sys.argv[1:] or BENCHMARKS:
+        BENCHMARKS[name]()

@@ -1,0 +1,69 @@
+"""Invented chat and random vectors, for timing only. Word frequencies follow Zipf's law."""
+
+import zlib
+from datetime import datetime, timedelta
+from itertools import islice
+
+import numpy as np
+from timing import CACHE
+
+from memr3 import Memory
+from memr3.llm.local import LocalEmbeddings
+from memr3.memory.passages import INDEX_VERSION
+
+_COMMON = "I the and to a it you that my of is was for so in we".split()
+_SYLLABLES = [c + v for c in "bdfgklmnprstvz" for v in "aeiou"]
+_TOPICAL = [a + b + c for c in _SYLLABLES[:10] for b in _SYLLABLES for a in _SYLLABLES]
+_WORDS = np.array(_COMMON + _TOPICAL, dtype=object)
+_SHARES = 1 / (np.arange(len(_WORDS)) + 3)
+_CUMULATIVE = np.cumsum(_SHARES / _SHARES.sum())
+_TOPICS = np.random.default_rng(0).standard_normal((4096, 384), np.float32)
+
+
+def messages(count, seed=0):
+    """Turns of 8 to 40 words by two speakers, in sessions of 30."""
+    random = np.random.default_rng(seed)
+    for n in range(count):
+        words = _WORDS[_CUMULATIVE.searchsorted(random.random(random.integers(8, 41)) * 0.999999)]
+        yield {
+            "id": f"{seed}-{n}",
+            "speaker": ("Ana", "Ben")[n % 2],
+            "session": f"s{n // 30}",
+            "time": (datetime(2015, 1, 1) + timedelta(minutes=5 * n)).isoformat(),
+            "text": " ".join(words) + (".", ".", "?")[n % 3],
+        }
+
+
+def questions(count, seed=0):
+    """Each names a speaker and has five words of a message, common ones included."""
+    return [
+        f"What did {turn['speaker']} say about {' '.join(turn['text'].split()[:5])}?"
+        for turn in messages(count, seed)
+    ]
+
+
+class RandomVectors(LocalEmbeddings):
+    """Instant. A store takes it for the default model, so the command opens that store as usual."""
+
+    def load(self):
+        pass
+
+    def vectors(self, texts):
+        seeds = np.array([zlib.crc32(text.encode()) for text in texts])
+        mixed = _TOPICS[seeds % 4096] + _TOPICS[seeds // 4096 % 4096] + _TOPICS[seeds >> 20]
+        return mixed / np.linalg.norm(mixed, axis=1, keepdims=True)
+
+
+def store(count, *, guest=0):
+    """The path of a store with `count` messages, and `guest` more of the user "guest" among them."""
+    path = CACHE / f"{count}-{guest}-v{INDEX_VERSION}.db"
+    if not path.exists():
+        building = path.with_suffix(".building")
+        with Memory(building, embeddings=RandomVectors()) as memory:
+            main, other = messages(count), messages(guest, seed=1)
+            for _ in range(100):
+                memory.add(islice(main, count // 100))
+                memory.add(islice(other, guest // 100), user="guest")
+            memory.index()
+        building.rename(path)
+    return path

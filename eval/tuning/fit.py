@@ -1,0 +1,99 @@
+"""Fit the store's ranking weights on the tuning data, and write memr3/memory/weights.json.
+
+    python eval/tuning/fit.py DATA_FOLDER
+
+The model is a softmax over a question's candidates, linear in the signals, that puts its mass on
+the gold turns. LoCoMo's test half is never loaded. The first run embeds for about ten minutes.
+"""
+
+import json
+import random
+import sys
+from pathlib import Path
+
+import numpy as np
+from scipy.optimize import minimize
+
+from memr3 import Memory, Request
+from memr3.eval.cache import cache_folder
+from memr3.eval.datasets import load
+from memr3.memory.passages import INDEX_VERSION
+from memr3.memory.ranking import WEIGHTS_FILE
+from memr3.memory.reading import key_ranges
+from memr3.memory.writing import write_messages
+from memr3.messages import Message
+
+# How much one question counts, so that the largest set does not decide alone.
+SETS = {"locomo": 1.0, "longmemeval": 3.0, "musique": 0.5, "hotpotqa": 0.5}
+SHRINKAGE = 5e-4
+OTHER_SESSIONS = 6
+
+
+def examples(name, folder, with_vectors):
+    """For each question, its candidates' signals and their shares of the gold."""
+    data = load(name, folder, "tune" if name == "locomo" else "all")
+    questions = [question for question in data.questions if not question.unanswerable]
+    is_cut = with_vectors and name == "longmemeval"
+    path = cache_folder("tuning") / f"{name}{'-cut' * is_cut}-v{INDEX_VERSION}.db"
+    with Memory(path, embeddings="default" if with_vectors else None) as memory:
+        for user, turns in data.haystacks.items():
+            if is_cut:
+                turns = cut(turns, [g for q in questions if q.haystack == user for g in q.gold])
+            with memory._database.write() as db:  # `add` would stamp documents with today's time
+                rows = [Message(t.text, t.id, t.speaker, t.time, t.session) for t in turns]
+                write_messages(db, rows, user)
+        memory.index()
+        for question in questions:
+            request = Request(question.text, 64, user=question.haystack, now=question.now)
+            with memory._searcher.pooled(request) as pooled:
+                gold = pooled and gold_shares(pooled, question)
+            if pooled and gold.any():
+                yield pooled.pool.signals, gold * SETS[name] / gold.sum()
+
+
+def cut(turns, gold):
+    """Embedding every haystack takes hours, so keep the gold sessions and a few others."""
+    sessions = sorted({turn.session for turn in turns})
+    kept = {turn.session for turn in gold} | set(random.Random(0).sample(sessions, OTHER_SESSIONS))
+    return [turn for turn in turns if turn.session in kept]
+
+
+def gold_shares(pooled, question):
+    keys = pooled.corpus.keys[pooled.pool.rows]
+    shares = np.zeros(len(keys))
+    ids = [turn.id for turn in question.gold]
+    for first, last in key_ranges(pooled.db, pooled.corpus.user.key, ids):
+        parts = (keys >= first) & (keys <= last)
+        shares[parts] = 1 / max(1, parts.sum())
+    return shares
+
+
+def fit(found):
+    names = list(found[0][0])
+    table = np.concatenate([np.array([signals[n] for n in names]).T for signals, _ in found])
+    gold = np.concatenate([shares for _, shares in found])
+    sizes = np.array([len(shares) for _, shares in found])
+    starts = sizes.cumsum() - sizes
+    counts = np.add.reduceat(gold, starts)
+
+    def loss_and_gradient(weights):
+        odds = (table @ weights.astype(np.float32)).astype(np.float64)
+        odds -= np.repeat(np.maximum.reduceat(odds, starts), sizes)
+        totals = np.add.reduceat(np.exp(odds), starts)
+        error = np.exp(odds) * np.repeat(counts / totals, sizes) - gold
+        loss = (counts @ np.log(totals) - gold @ odds) / counts.sum()
+        gradient = error.astype(np.float32) @ table / counts.sum()
+        return loss + SHRINKAGE * weights @ weights, gradient + 2 * SHRINKAGE * weights
+
+    best = minimize(loss_and_gradient, np.zeros(len(names)), jac=True, method="L-BFGS-B")
+    return {name: round(float(weight), 2) for name, weight in zip(names, best.x, strict=True)}
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    weights = {
+        kind: fit([each for name in SETS for each in examples(name, folder, with_vectors)])
+        for kind, with_vectors in (("words_only", False), ("with_vectors", True))
+    }
+    WEIGHTS_FILE.write_text(json.dumps(weights, indent=2) + "\n")
+    print(WEIGHTS_FILE.read_text())
