@@ -23,7 +23,6 @@ def by_name(page):
 )
 def test_examples(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MEMR3_CACHE_DIR", str(tmp_path / "cache"))
     text, names = page.read_text("utf-8"), {"__name__": "__main__"}
     blocks = list(BLOCK.finditer(text))
     assert sum(bool(block["output"]) for block in blocks) == text.count("<!-- output -->")

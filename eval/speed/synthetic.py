@@ -55,7 +55,7 @@ class RandomVectors(LocalEmbeddings):
 
 
 def store(count, *, guest=0):
-    """The path of a store with `count` messages, and `guest` more of the user "guest" among them."""
+    """The path of a store of `count` messages, with `guest` of the user "guest" among them."""
     path = CACHE / f"{count}-{guest}-v{INDEX_VERSION}.db"
     if not path.exists():
         building = path.with_suffix(".building")

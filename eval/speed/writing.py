@@ -46,7 +46,7 @@ def importing():
 
 
 def embedding():
-    """Against the quickest of several bare loops. Batches change this model's vectors, but count."""
+    """Against the quickest of several bare loops. Batches count, though they change vectors."""
     texts = [turn.text for turn in next(iter(load("locomo", DATA).haystacks.values()))][:256]
     embedder = LocalEmbeddings()
     tokenizer, _ = embedder.load()

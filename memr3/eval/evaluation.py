@@ -1,8 +1,7 @@
 """`evaluate`: the front of the harness."""
 
 import os
-from contextlib import closing, suppress
-from importlib import import_module
+from contextlib import closing
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -57,10 +56,6 @@ def run_evaluation(
     judge = _client(*judge_of(options), options)
     if model:
         overlap.stemmer()
-        # LangGraph or a backend may import it later, in a thread. A request that the OpenAI
-        # client makes meanwhile finds the module half loaded, and fails.
-        with suppress(ImportError):
-            import_module("httpx")
     if fetch_vocabulary.cache_info().currsize:  # else counts would turn exact halfway through
         fetch_vocabulary().join(_VOCABULARY_SECONDS)
     plan = make_plan(options, load_models=True)

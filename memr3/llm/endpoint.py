@@ -4,7 +4,9 @@ import os
 import re
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
@@ -23,6 +25,11 @@ MAX_REPLY_TOKENS = 4096  # a small local model may otherwise repeat itself witho
 _CONFIG: RunnableConfig = {"tags": ["nostream"]}  # keeps raw JSON out of an agent's token stream
 _TRANSPORT = re.compile(r"url|base|endpoint|proxy|timeout|retries|key")
 _KEY_LIKE = re.compile(r"\bsk-[\w*-]{8,}|(?<=Bearer )\S{8,}")
+
+# LangGraph or a backend may import it later, in a thread. A request that the OpenAI client makes
+# meanwhile would find the module half loaded, and fail.
+with suppress(ImportError):
+    import_module("httpx")
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,6 +18,8 @@ MULTILINGUAL_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L1
 DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 MOST_TOKENS = 256
 _ONNX, _SAFETENSORS = "onnx/model_quantized.onnx", "model.safetensors"
+
+_blas_turn = threading.Lock()
 
 T = TypeVar("T")
 Vector = NDArray[np.float32]
@@ -48,10 +51,12 @@ class LocalModel:
             return finish(forward(list(encoding.ids), list(encoding.type_ids)))
 
         encodings = list(tokenizer.encode_batch(list(inputs))) if inputs else []
-        if len(encodings) < 2 or self.file.endswith(".safetensors"):  # NumPy has its own threads
-            return [run(encoding) for encoding in encodings]
-        with ThreadPoolExecutor(cores()) as pool:
-            return list(pool.map(run, encodings))
+        # One input on each core beats all cores on one input, most of all on a busy machine.
+        with _one_blas_thread() if self.file.endswith(".safetensors") else nullcontext():
+            if len(encodings) < 2:
+                return [run(encoding) for encoding in encodings]
+            with ThreadPoolExecutor(cores()) as pool:
+                return list(pool.map(run, encodings))
 
 
 class LocalEmbeddings(LocalModel):
@@ -87,6 +92,15 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """The limit is the whole process's, so callers take turns to set and restore it."""
+    from threadpoolctl import threadpool_limits
+
+    with _blas_turn, threadpool_limits(1, "blas"):
+        yield
+
+
 def _load(model: str, file: str) -> tuple[Any, Forward]:
     if file.endswith(".safetensors"):
         from memr3.llm.bert import Bert
@@ -101,7 +115,7 @@ def _onnx(path: str) -> Forward:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # one input on each core beats all cores on one input
+    options.intra_op_num_threads = 1
     options.log_severity_level = 3
     session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
     names = [node.name for node in session.get_inputs()]

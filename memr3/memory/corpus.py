@@ -80,9 +80,11 @@ class Corpus:
         ):
             held = getattr(self, name)
             setattr(self, name, np.concatenate([held, np.array(values, held.dtype)]))
-        totals = np.bincount(self.thread[first:], self.tokens[first:], len(self._threads))
+        totals = np.bincount(self.thread[first:], self.tokens[first:], len(self._threads)).astype(
+            float
+        )
         totals[: len(self.thread_tokens)] += self.thread_tokens
-        self.thread_tokens = totals.astype(np.float64)
+        self.thread_tokens = totals
         self._link(threads, first)
         self.mean_tokens = float(totals.sum()) / len(self)
         timed = self.instant[first:][~np.isnan(self.instant[first:])]

@@ -43,7 +43,7 @@ def bm25(
 ) -> Scores:
     """`lengths` are relative to the mean. The term is in `found` of `of` texts."""
     idf = log(1 + (of - found + 0.5) / (found + 0.5))
-    return (idf * counts / (counts + _K1 * (1 - _B) + _K1 * _B * lengths)).astype(np.float32)
+    return np.asarray(idf * counts / (counts + _K1 * (1 - _B) + _K1 * _B * lengths), np.float32)
 
 
 def match_terms(db: sqlite3.Connection, corpus: Corpus, query: Query) -> list[TermMatch]:
@@ -65,7 +65,7 @@ def nearness(instants: NDArray[np.float64], spans: Sequence[tuple[float, float]]
     for start, stop in spans:
         away = np.maximum((instants - stop) / _FADE_AFTER, (start - instants) / _FADE_BEFORE)
         distance = np.fmin(distance, away)
-    return np.exp(-distance.clip(0, 50)).astype(np.float32)
+    return np.asarray(np.exp(-distance.clip(0, 50)), np.float32)
 
 
 def date_spans(dates: Sequence[Mention], corpus: Corpus) -> list[tuple[float, float]]:

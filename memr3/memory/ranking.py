@@ -49,8 +49,7 @@ def gather(
 
 def log_odds(pool: Pool) -> Scores:
     weights = _weights()["with_vectors" if "meaning" in pool.signals else "words_only"]
-    total: Scores = sum(weights[name] * values for name, values in pool.signals.items())
-    return total
+    return np.asarray(sum(weights[name] * values for name, values in pool.signals.items()))
 
 
 def chances(odds: Scores) -> Scores:

@@ -55,7 +55,9 @@ def _words(corpus: Corpus, matches: Sequence[TermMatch], around: Rows, was_asked
         own += scores
         window += (scores * _FADE).max(axis=0)
         in_thread = np.bincount(match.threads, match.counts, len(corpus.thread_tokens))
-        thread += bm25(in_thread[threads], lengths, np.count_nonzero(in_thread), len(in_thread))
+        thread += bm25(
+            in_thread[threads], lengths, int(np.count_nonzero(in_thread)), len(in_thread)
+        )
         first += scores[_SELF] * ~scores[:_SELF].any(axis=0)
     best = own[_SELF].max() or own.max() or 1
     return {

@@ -23,6 +23,6 @@ def quoted_answer(question: str, evidence: Sequence[Evidence]) -> str:
 def _line(item: Evidence) -> str:
     if item.quote is None:
         return f"{item.claim} [{item.id}]"
-    source = ", ".join(filter(None, [item.speaker, item.time and spell(item.time)]))
+    source = ", ".join(filter(None, [item.speaker, spell(item.time) if item.time else None]))
     quote = " ".join(annotate(item.quote, item.time).split())
     return f'{source}: "{quote}" [{item.id}]' if source else f'"{quote}" [{item.id}]'

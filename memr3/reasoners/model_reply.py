@@ -24,8 +24,8 @@ def _object(**properties: Json) -> Json:
     }
 
 
-_TEXT = {"type": "string"}
-_IDS = {"type": "array", "items": _TEXT}
+_TEXT: Json = {"type": "string"}
+_IDS: Json = {"type": "array", "items": _TEXT}
 _FINDING = _object(**{"id": _TEXT, "from": _IDS, "quote": _TEXT, "claim": _TEXT, "replaces": _IDS})
 SCHEMA = {
     "title": "reading",

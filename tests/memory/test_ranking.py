@@ -186,9 +186,6 @@ def test_chinese_chats_are_found_by_day_and_topic(memory, data_dir):
         ("hotpotqa", {"retriever": "bm25", "k": 2}, 90),
     ],
 )
-def test_evidence_on_tuning_data_does_not_regress(
-    data_dir, tmp_path, monkeypatch, dataset, options, least
-):
-    monkeypatch.setenv("MEMR3_CACHE_DIR", str(tmp_path))
+def test_evidence_on_tuning_data_does_not_regress(data_dir, dataset, options, least):
     results = evaluate(dataset, data=data_dir, methods=["memr3"], embeddings=None, **options)
     assert results.summary[0]["all_evidence"] >= least
