@@ -14,7 +14,7 @@ from memr3.memory.users import User
 
 EXACT_ROWS = 8000
 SHORTLIST = 2000
-SHORTLIST_ONE_IN = 250
+SHORTLIST_ONE_IN = 160
 _SAMPLE = 1024
 _CHUNK = 4096
 
