@@ -1,14 +1,16 @@
 """The `MemR3` class: a thin front for the controller."""
 
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from datetime import datetime
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langgraph.graph.state import CompiledStateGraph
 
 from memr3.backends.masking import MaskedBackend
+from memr3.calls import call
 from memr3.controller.graph import build_graph
 from memr3.controller.question import read_question
 from memr3.controller.settings import Hints, Settings
@@ -25,9 +27,13 @@ if TYPE_CHECKING:
     from langchain_core.retrievers import BaseRetriever
     from langchain_core.tools import BaseTool
 
+    from memr3.memory.layers.caching import AnswerCache
     from memr3.memory.store import Memory
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
+Cached = tuple[Answer | None, Callable[[Answer], None] | None]  # the answer, or a way to keep one
+
+_UNCACHED: Cached = (None, None)
 
 
 class AskOptions(TypedDict, total=False):
@@ -53,6 +59,7 @@ class MemR3:
         base_url: An OpenAI-compatible server, for models given by name.
         api_key: That server's key. By default `OPENAI_API_KEY`.
         hints: A function from the question to extra words for the first search.
+        cache: Keep answers in the `Memory`, and give them again until the user's memory changes.
         timeout: Seconds for one call to the model or the backend.
         time_budget: Seconds for a run. When they end, the run answers with what it has.
         mask, refine, reflect: Switch off a part of the loop, for ablations.
@@ -71,6 +78,7 @@ class MemR3:
         base_url: str | None = None,
         api_key: str | None = None,
         hints: Hints | None = None,
+        cache: bool = False,
         timeout: float | None = None,
         time_budget: float | None = None,
         mask: bool = True,
@@ -94,6 +102,11 @@ class MemR3:
         self._reasoner = _reasoner(
             model, answer_model, base_url=base_url, api_key=api_key, timeout=timeout
         )
+        self._cache: AnswerCache | None = None
+        if cache:
+            from memr3.memory.layers import caching
+
+            self._cache = caching.AnswerCache(backend, (model, answer_model, base_url), hints)
 
     @classmethod
     def paper(
@@ -114,28 +127,47 @@ class MemR3:
         `user`, `session`, `since` and `until` limit the search. `now` is the time of asking.
         `history` is the recent chat, for follow-ups. Times are datetimes or ISO strings.
         """
-        return _answer(self._runner.invoke(_input(question, options)))
+        return self._run(_input(question, options))
 
     async def aask(self, question: str, **options: Unpack[AskOptions]) -> Answer:
         """`ask`, for async code."""
-        return _answer(await self._runner.ainvoke(_input(question, options)))
+        given = _input(question, options)
+        known, keep = await call(partial(self._cached, given)) if self._cache else _UNCACHED
+        answer = known or _answer(await self._runner.ainvoke(given))
+        if keep:
+            await call(partial(keep, answer))
+        return answer
 
     def gather(self, question: str, **options: Unpack[AskOptions]) -> Answer:
         """`ask` without the model's final wording: `text` is the evidence, quoted."""
         given = _input(question, options) | {"gather": True}
-        return _answer(self._runner.invoke(given))
+        return self._run(given)
 
     def stream(self, question: str, **options: Unpack[AskOptions]) -> Iterator[Step]:
         """Yield each step as it happens. The last one has the result in `step.answer`."""
         given = _input(question, options)
+        known, keep = self._cached(given)
+        if known:
+            yield from _replayed(known)
+            return
         for update in self._runner.stream(given, stream_mode="updates"):
-            yield from _steps(update)
+            for step in _steps(update):
+                if keep and step.answer:
+                    keep(step.answer)
+                yield step
 
     async def astream(self, question: str, **options: Unpack[AskOptions]) -> AsyncIterator[Step]:
         """`stream`, for async code."""
         given = _input(question, options)
+        known, keep = await call(partial(self._cached, given)) if self._cache else _UNCACHED
+        if known:
+            for step in _replayed(known):
+                yield step
+            return
         async for update in self._runner.astream(given, stream_mode="updates"):
             for step in _steps(update):
+                if keep and step.answer:
+                    await call(partial(keep, step.answer))
                 yield step
 
     def batch(
@@ -157,6 +189,8 @@ class MemR3:
         for given in inputs:  # a bad question is refused before any call is paid for
             read_question(given)
         config: RunnableConfig = {"max_concurrency": concurrency}
+        if self._cache:
+            return RunnableLambda(self._run).batch(inputs, config)
         return [_answer(output) for output in self._runner.batch(inputs, config)]
 
     @cached_property
@@ -205,6 +239,29 @@ class MemR3:
         memory = self._source if remember is True else None if remember is False else remember
         return MemoryMiddleware(self._runner, memory, user, max_tokens)
 
+    def _run(self, given: dict[str, Any]) -> Answer:
+        known, keep = self._cached(given)
+        answer = known or _answer(self._runner.invoke(given))
+        if keep:
+            keep(answer)
+        return answer
+
+    def _cached(self, given: Mapping[str, Any]) -> Cached:
+        if self._cache is None:
+            return _UNCACHED
+        question = read_question(given)
+        asked = {**dict(question), "now": (question.now or datetime.now()).date()}
+        settings = {**vars(self._settings), "hints": None, "gather": "gather" in given}
+        entry = self._cache.entry(question.user, [asked, settings])
+
+        def keep(answer: Answer) -> None:
+            if not (
+                self._settings.time_budget and answer.usage.seconds >= self._settings.time_budget
+            ):
+                entry.keep(answer)  # a run that time cut short may do better next time
+
+        return (entry.answer, None) if entry.answer else (None, keep)
+
     def _repr_html_(self) -> str:
         from memr3.viz import graph_html
 
@@ -247,6 +304,10 @@ def _input(question: Any, options: Mapping[str, Any]) -> dict[str, Any]:
 
 def _answer(output: Mapping[str, Any]) -> Answer:
     return Answer.model_validate(output["answer"])
+
+
+def _replayed(answer: Answer) -> list[Step]:
+    return [*answer.steps[:-1], answer.steps[-1].model_copy(update={"answer": answer})]
 
 
 def _steps(update: Mapping[str, Any]) -> Iterator[Step]:

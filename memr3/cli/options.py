@@ -27,6 +27,24 @@ Timeout = Annotated[
 NoEmbeddings = Annotated[
     bool, Option("--no-embeddings", envvar="MEMR3_NO_EMBEDDINGS", help="Use words only.")
 ]
+Layers = Annotated[
+    list[str] | None,
+    Option(
+        "--layer",
+        envvar="MEMR3_LAYER",
+        metavar="NAME",
+        help="Also search facts, links, summaries or profile. May be repeated.",
+    ),
+]
+Forgetting = Annotated[
+    float | None,
+    Option(
+        "--forgetting",
+        envvar="MEMR3_FORGETTING",
+        metavar="DAYS",
+        help="Let messages fade over about this many days, unless recalled or pinned.",
+    ),
+]
 Json = Annotated[bool, Option("--json", envvar="MEMR3_JSON", help="Print the result as JSON.")]
 Session = Annotated[str | None, Option("--session", help="Only this session.")]
 Since = Annotated[str | None, Option("--since", help="Only from this ISO date or time.")]

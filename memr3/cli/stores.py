@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from memr3.errors import InputError
 
@@ -18,14 +18,16 @@ def store_path(db: Path | None) -> Path:
     return db.expanduser() if db else user_data_path("memr3", appauthor=False) / "memory.db"
 
 
-def open_store(db: Path | None, no_embeddings: bool, *, create: bool = False) -> "Memory":
+def open_store(
+    db: Path | None, no_embeddings: bool, *, create: bool = False, **layers: Any
+) -> "Memory":
     path = store_path(db)
     if not create and not path.exists():
         where = f" --db {shlex.quote(str(db))}" if db else ""
         raise InputError(f"no store at {path}. Create it with: memr3 import FILE{where}")
     from memr3.memory.store import Memory
 
-    return Memory(path, embeddings=None if no_embeddings else "auto")
+    return Memory(path, embeddings=None if no_embeddings else "auto", **layers)
 
 
 def require_user(memory: "Memory", user: str | None) -> None:

@@ -183,7 +183,8 @@ class Clock:
             day_first = _likelier_day_first(dates, example)
         self._log.warn(
             f"{self._name} has ambiguous dates, such as {example!r}. They were read "
-            f"{_ORDER[day_first]}. Settle it with --day-first or --month-first."
+            f"{_ORDER[day_first]}. Import it again with --day-first or --month-first to settle "
+            "it, which also corrects the stored times."
         )
         return day_first
 

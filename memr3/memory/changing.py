@@ -6,9 +6,10 @@ from typing import Any, NamedTuple, Self
 
 from memr3.errors import InputError
 from memr3.memory import backlog
+from memr3.memory.layers import answers, records
 from memr3.memory.passages import PART_BITS, index_messages
 from memr3.memory.scrubbing import mark_for_scrub
-from memr3.memory.users import find_user, is_unicode, label, mark_changed, user_name
+from memr3.memory.users import drop_if_empty, find_user, is_unicode, label, mark_changed, user_name
 from memr3.times import When, instant, parse_period
 
 _LAST_PART = (1 << PART_BITS) - 1
@@ -58,12 +59,15 @@ def select(db: sqlite3.Connection, target: Target) -> list[int]:
 
 def forget(db: sqlite3.Connection, target: Target) -> int:
     keys, user = select(db, target), find_user(db, target.user)
-    if not (keys and user):
+    is_whole_user = all(condition is None for condition in target[1:])
+    if not (user and (keys or is_whole_user)):
         return 0
     drop_derived(db, user.key, keys)
+    if is_whole_user:
+        records.delete(db, records.keys_of(db, user.key))  # the facts set by hand
+    db.executemany("DELETE FROM strengths WHERE message = ?", zip(keys))
     db.executemany("DELETE FROM messages WHERE key = ?", zip(keys))
-    if not db.execute("SELECT 1 FROM messages WHERE user = ?", (user.key,)).fetchone():
-        db.execute("DELETE FROM users WHERE key = ?", (user.key,))  # the name is personal too
+    drop_if_empty(db, user.key)
     return len(keys)
 
 
@@ -96,6 +100,8 @@ def drop_derived(db: sqlite3.Connection, user: int, messages: Sequence[int]) -> 
     db.executemany("DELETE FROM words WHERE rowid = ?", zip(keys))
     db.executemany("DELETE FROM vectors WHERE passage BETWEEN ? AND ?", spans)
     db.executemany("DELETE FROM passages WHERE user = ? AND key = ?", ((user, k) for k in keys))
+    records.drop_drawn_from(db, messages)
+    answers.drop(db, user)
     mark_changed(db, user, appended=False)
     mark_for_scrub(db)
 

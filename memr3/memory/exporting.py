@@ -15,6 +15,7 @@ import numpy as np
 from memr3.errors import InputError
 from memr3.memory import reading, storefile
 from memr3.memory.database import Database
+from memr3.memory.layers import backup
 from memr3.memory.users import find_user
 from memr3.types import Snippet
 
@@ -59,6 +60,7 @@ def records(db: sqlite3.Connection, user: str | None) -> Iterator[dict[str, Any]
     with closing(db.execute(query, {"user": user})) as rows:
         for *values, metadata in rows:
             yield dict(zip(_FIELDS, values, strict=True), metadata=json.loads(metadata or "{}"))
+    yield from backup.lines(db, user)
 
 
 def vectors(database: Database, name: str) -> Iterator[tuple[Snippet, list[float]]]:

@@ -8,6 +8,7 @@ from typing import Any
 from memr3.errors import InputError
 from memr3.importers import ImportLog, ImportOptions, read_messages
 from memr3.memory.database import Database
+from memr3.memory.layers import backup
 from memr3.memory.users import user_name
 from memr3.memory.writing import Report, write_messages
 from memr3.messages import Message
@@ -33,7 +34,11 @@ def import_messages(
     if progress:
         messages = _reporting(messages, log, progress)
     with database.apart() as own, own.write() as db:
-        report = write_messages(db, messages, name)
+        settles_times = any(options.get(key) is not None for key in ("day_first", "timezone"))
+        report = write_messages(db, messages, name, retime=settles_times)
+        qualify_ids = user is not None and log.names_many_users
+        if left_out := backup.restore(db, log.records, user, qualify_ids, report):
+            log.skipped["record of an unknown kind, or whose messages are not here"] += left_out
         if dry_run:
             db.rollback()
     report.count_skipped(log.skipped)

@@ -10,7 +10,8 @@ from memr3.memory.passages import PART_BITS
 from memr3.memory.scrubbing import mark_for_scrub
 from memr3.memory.users import mark_all_changed
 
-_INDEXES = ("passages", "words", "postings")  # with FTS5's own tables, named "words_..."
+# What can be made again or done without, with FTS5's own tables, named "words_...".
+_INDEXES = ("passages", "words", "postings", "answers")
 _SMALL_STORE_BYTES = 8 << 20  # up to this size, checking every page takes milliseconds
 _LAST_PART = (1 << PART_BITS) - 1
 _BATCH = 2000

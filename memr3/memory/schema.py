@@ -59,8 +59,44 @@ CREATE VIRTUAL TABLE postings USING fts5vocab(words, 'instance');
 CREATE TABLE vectors (passage INTEGER PRIMARY KEY, vector BLOB NOT NULL);
 """
 
+_M002_LAYERS = """
+-- Facts, summaries and profile lines. `body` is JSON, in the shape that `kind` names.
+CREATE TABLE records (
+    key INTEGER PRIMARY KEY AUTOINCREMENT,
+    user INTEGER NOT NULL,
+    kind TEXT NOT NULL,
+    body TEXT NOT NULL
+);
+CREATE INDEX records_by_kind ON records (user, kind);
+
+-- The messages that a record came from. It goes when any of them goes.
+CREATE TABLE sources (
+    record INTEGER NOT NULL,
+    message INTEGER NOT NULL,
+    PRIMARY KEY (record, message)
+) WITHOUT ROWID;
+CREATE INDEX sources_by_message ON sources (message);
+
+-- Only for messages that were recalled or pinned. `recalled` is the latest recall's instant.
+CREATE TABLE strengths (
+    message INTEGER PRIMARY KEY,
+    recalls INTEGER NOT NULL DEFAULT 0,
+    recalled REAL,
+    pinned INTEGER NOT NULL DEFAULT 0
+);
+
+-- Cached answers. `stamp` is the state of the user's memory, and `digest` stands for the question.
+CREATE TABLE answers (
+    user INTEGER NOT NULL,
+    stamp TEXT NOT NULL,
+    digest TEXT NOT NULL,
+    answer TEXT NOT NULL,
+    UNIQUE (user, digest)
+);
+"""
+
 # A file's format version, kept in `PRAGMA user_version`, is how many of these have run.
-MIGRATIONS = [_M001_MESSAGES]
+MIGRATIONS = [_M001_MESSAGES, _M002_LAYERS]
 
 
 def migrate(db: sqlite3.Connection, version: int) -> None:

@@ -15,10 +15,14 @@ from typing import Any, Self, TypeVar
 from memr3.errors import InputError, MemR3Warning, StoreError
 from memr3.memory import backlog, changing, exporting, reading, repair
 from memr3.memory.backlog import Progress
-from memr3.memory.database import LONG_WAIT, Database
+from memr3.memory.database import LONG_WAIT, SHORT_WAIT, Database
 from memr3.memory.embedder import Embedder
 from memr3.memory.faults import CannotWriteError, DamagedError
 from memr3.memory.intake import read_batch
+from memr3.memory.layers.facts import Facts
+from memr3.memory.layers.front import LayeredMemory
+from memr3.memory.layers.records import Access
+from memr3.memory.layers.stack import Stack
 from memr3.memory.scrubbing import scrub
 from memr3.memory.searching import Reranker, Searcher
 from memr3.memory.users import find_user, label, user_name
@@ -32,7 +36,7 @@ T = TypeVar("T")
 _WAIT_FOR_READERS = 30.0  # seconds
 
 
-class Memory:
+class Memory(LayeredMemory):
     """Messages in one SQLite file, searched by words and by meaning. Safe from several threads.
 
     Args:
@@ -40,6 +44,9 @@ class Memory:
         embeddings: "auto" (what the file was made with, else the default model), None for words
             only, "default", "multilingual", or any LangChain `Embeddings`.
         reranker: A function from a query and texts to scores, such as `models.CrossEncoder()`.
+        layers: What a search covers besides messages and the facts set by hand: any of "facts",
+            "links", "summaries" and "profile".
+        forgetting: The days in which a message that is never recalled fades to 37% of its strength.
 
     Wherever `user` is left out, it is the one user named "default". Only `export` then
     covers all users.
@@ -53,7 +60,12 @@ class Memory:
         *,
         embeddings: Any = "auto",
         reranker: Reranker | None = None,
+        layers: Iterable[str] | str | None = None,
+        forgetting: float | None = None,
     ) -> None:
+        access = Access(self._read, self._write, self._write_if_free, self._erase)
+        self._stack = Stack(access, layers, forgetting, ranking=(embeddings, reranker))
+        self.facts = Facts(access, self._stack.graphs)
         in_ram = path is None or path == ":memory:"
         self._database = Database(None if in_ram else _as_path(path))
         try:
@@ -142,7 +154,7 @@ class Memory:
             raise InputError(f"the query is {request.query!r:.60}. Give a string.")
         if not isinstance(request.k, Integral) or request.k < 1:
             raise InputError(f"k is {request.k!r}. Give a whole number, 1 or more.")
-        return self._mending(lambda: self._searcher.search(request))
+        return self._mending(lambda: self._stack.search(request, self._searcher.search))
 
     def messages(self, *, user: str | None = None, session: str | None = None) -> list[Snippet]:
         """Whole messages, by time, ties in the order added."""
@@ -228,6 +240,11 @@ class Memory:
 
         return self._mending(attempt)
 
+    def _write_if_free(self, work: Callable[[sqlite3.Connection], object]) -> None:
+        """For what a search notes on its way, which must neither fail it nor hold it up."""
+        with suppress(CannotWriteError, DamagedError), self._database.write(SHORT_WAIT) as db:
+            work(db)
+
     def _mending(self, work: Callable[[], T]) -> T:
         """If the work meets damage, rebuild the indexes and try once more."""
         with suppress(DamagedError):
@@ -239,7 +256,8 @@ class Memory:
     def _erase(self) -> None:
         """Clear what was just deleted out of this process's caches and the file's bytes."""
         self._searcher.clear()
-        words._stem.__self__.clear()  # type: ignore[attr-defined]
+        self._stack.clear()
+        words.clear_cache()
         try:
             self._mending(lambda: scrub(self._database, LONG_WAIT, _WAIT_FOR_READERS))
         except CannotWriteError as error:

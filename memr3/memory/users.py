@@ -41,6 +41,16 @@ def ensure_user(db: sqlite3.Connection, name: str) -> int:
     return db.execute("INSERT INTO users (name) VALUES (?)", (name,)).lastrowid or 0
 
 
+def drop_if_empty(db: sqlite3.Connection, user: int) -> None:
+    """The name is personal too."""
+    db.execute(
+        """DELETE FROM users WHERE key = :key AND NOT EXISTS
+           (SELECT 1 FROM messages WHERE user = :key UNION ALL
+            SELECT 1 FROM records WHERE user = :key)""",
+        {"key": user},
+    )
+
+
 def mark_changed(db: sqlite3.Connection, user: int, *, appended: bool) -> None:
     """Tell every process's cached view of this user that it is behind."""
     db.execute(

@@ -87,7 +87,7 @@ def test_forgotten_text_leaves_the_bytes_while_others_have_the_store_open(path, 
         assert traces(path, *TRACES) == TRACES
         memory.forget(**target)
         assert traces(path, *TRACES) == []
-        assert "0kwyjibo" not in words._stem.__self__
+        assert "0kwyjibo" not in words._stems
         assert other.search("0kwyjibo") == []
     assert sql(path, "SELECT count(*) FROM vectors") == [(700,)]
 

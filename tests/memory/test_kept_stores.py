@@ -28,6 +28,11 @@ def test_a_kept_store_opens_with_everything_in_it(path, version):
             assert snippets[0].id == "m1"
             fresh = model.vectors([snippet.text for snippet in snippets])
             assert (np.array(vectors) * fresh).sum(axis=1).min() > 0.95
+        if version >= 2:
+            assert [f.value for f in memory.facts.history(user="ana")] == ["Lisbon", "Porto"]
+            assert "I moved to Porto yesterday." in memory.summary(user="ana").text
+        memory.facts.set("Ben", "works at", "Oru", user="ana")
+        assert memory.search("Where does Ben work?", user="ana")[0].text == "Ben works at: Oru"
         memory.index()
         passages = [snippet.text for snippet, _ in memory.vectors(user="ana")]
         assert "".join(passages[2:]) == make_store.LONG and len(passages) > 3

@@ -30,6 +30,19 @@ def command(
     max_rounds: Annotated[int, Option(help="The most searches.")] = 5,
     token_budget: Annotated[int | None, Option(help="The most tokens of memory to read.")] = None,
     time_budget: Annotated[float | None, Option(help="The most seconds for the run.")] = None,
+    layer: options.Layers = None,
+    forgetting: options.Forgetting = None,
+    clues: Annotated[
+        bool, Option("--clues", help="Seed the first search from the summaries.")
+    ] = False,
+    answer_model: Annotated[
+        str | None,
+        Option(envvar="MEMR3_ANSWER_MODEL", help="Words the answer in place of --model."),
+    ] = None,
+    cache: Annotated[
+        bool,
+        Option("--cache", envvar="MEMR3_CACHE", help="Reuse the answer until memory changes."),
+    ] = False,
     no_embeddings: options.NoEmbeddings = False,
     as_json: options.Json = False,
     html: Annotated[
@@ -42,15 +55,19 @@ def command(
     read_question({"question": question, "since": since, "until": until, "now": now})
     if html:
         _check_page(html.expanduser(), store_path(db))
-    with open_store(db, no_embeddings) as memory:
+    with open_store(db, no_embeddings, layers=layer, forgetting=forgetting) as memory:
         require_user(memory, user)
         from memr3.api import MemR3
 
+        server = base_url if model else None
         controller = MemR3(
             memory,
             model,
             base_url=base_url,
             timeout=timeout,
+            answer_model=answer_model,
+            hints=memory.clues(model, base_url=server, timeout=timeout) if clues else None,
+            cache=cache,
             k=k,
             max_rounds=max_rounds,
             token_budget=token_budget,

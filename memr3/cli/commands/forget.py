@@ -48,19 +48,21 @@ def command(
             memory.forget, ids=named, session=session, user=user, since=since, until=until
         )
         count, whose = forget(dry_run=True), f'of user "{user or "default"}"'
+        if facts := len(memory.facts.history(user=user)) if whole_user else 0:
+            whose = f"and {counted(facts, 'fact')} {whose}"
         if not dry_run:
-            if not yes and (count > _LARGE or (whole_user and count)):
-                _confirm(f"{'all ' * whole_user}{counted(count, 'message')} {whose}")
+            if not yes and (count > _LARGE or (whole_user and (count or facts))):
+                confirm(f"{'all ' * whole_user}{counted(count, 'message')} {whose}")
             count = forget()
     if as_json:
         print(json.dumps({"forgotten": count, "dry_run": dry_run}))
     else:
         say(f"{'Would forget' if dry_run else 'Forgot'} {counted(count, 'message')} {whose}.")
-    if not count:
+    if not (count or facts):
         say("Nothing matches. To see what is stored, run: memr3 list", err=True)
 
 
-def _confirm(what: str) -> None:
+def confirm(what: str) -> None:
     typer.echo(plain(f"Erase {what}? This cannot be undone. [y/N]") + " ", nl=False, err=True)
     try:
         reply = input()

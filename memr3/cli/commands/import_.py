@@ -119,6 +119,12 @@ def _show(report: "Report", dry_run: bool) -> None:
         f"{report.duplicates:,} already present",
         f"{report.skipped:,} skipped",
     ]
+    if report.retimed:
+        counts.append(
+            f"{_counted(report.retimed, 'time')} {'to correct' if dry_run else 'corrected'}"
+        )
+    if report.records:
+        counts.append(f"{report.records:,} facts and summaries")
     if report.conflicts:
         counts.append(f"{_counted(len(report.conflicts), 'conflict')} not stored")
     say("; ".join(counts) + ".")

@@ -24,6 +24,8 @@ class Kind(StrEnum):
     USERS = "users"
     SESSIONS = "sessions"
     MESSAGES = "messages"
+    SUMMARIES = "summaries"
+    PROFILE = "profile"
 
 
 def command(
@@ -36,7 +38,7 @@ def command(
     limit: Annotated[int | None, Option("--limit", min=1, help="Show only the first few.")] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Show users, sessions or messages, with counts.
+    """Show users, sessions, messages, summaries or the profile.
 
     By default it shows every user, with --user that user's sessions, and with --session that
     session's messages.
@@ -51,6 +53,9 @@ def command(
             require_user(memory, user)
         if kind is Kind.MESSAGES:
             _list_messages(memory, user, session, limit, as_json)
+            return
+        if kind in (Kind.SUMMARIES, Kind.PROFILE):
+            _list_derived(memory, kind, user, limit, as_json)
             return
         rows = _users(memory, user) if kind is Kind.USERS else _sessions(memory, user)
     if as_json:
@@ -93,6 +98,35 @@ def _line(row: Row) -> str:
         days = dict.fromkeys(str(row[end].date()) for end in ("first", "last"))
         parts.append(" to ".join(days))
     return f"{row.get('user') or row['session'] or '(no session)'}: {', '.join(parts)}"
+
+
+def _list_derived(
+    memory: "Memory", kind: Kind, user: str | None, limit: int | None, as_json: bool
+) -> None:
+    """The overall summary and then each day's, or the profile's lines."""
+    if kind is Kind.PROFILE:
+        titled = [("", line) for line in memory.profile(user=user)]
+    else:
+        days = sorted(
+            {message.time.date() for message in memory.messages(user=user) if message.time}
+        )
+        found = (
+            (str(day or "Overall"), memory.summary(day=day, user=user)) for day in [None, *days]
+        )
+        titled = [(title, summary) for title, summary in found if summary]
+    if as_json:
+        print(json.dumps([one.model_dump(mode="json") for _, one in titled[:limit]], indent=2))
+        return
+    for title, one in titled[:limit]:
+        ids = one.metadata["message_ids"]
+        if title:
+            say(f"{title}, from {counted(len(ids), 'message')}", dim=True)
+            for line in one.text.splitlines():
+                say(line, indent=2)
+        else:
+            say(f"{one.text} [{', '.join(ids) or 'set by hand'}]")
+    if not titled:
+        say("There is nothing to show. For new messages, run: memr3 consolidate", err=True)
 
 
 def _list_messages(

@@ -20,13 +20,15 @@ def command(
     until: options.Until = None,
     now: options.Now = None,
     k: Annotated[int, Option("--k", "-k", help="How many to show.")] = 10,
+    layer: options.Layers = None,
+    forgetting: options.Forgetting = None,
     no_embeddings: options.NoEmbeddings = False,
     as_json: options.Json = False,
 ) -> None:
     """Show the best messages of one search."""
     if not query.strip():
         raise InputError('the query is empty. Give some words, as in: memr3 search "Porto"')
-    with open_store(db, no_embeddings) as memory:
+    with open_store(db, no_embeddings, layers=layer, forgetting=forgetting) as memory:
         require_user(memory, user)
         asked_at = now or datetime.now().astimezone()
         hits = memory.search(

@@ -1,0 +1,242 @@
+"""Reading what is new into facts and summaries. Each sitting is committed by itself."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pydantic import BaseModel, Field
+
+from memr3.calls import run_blocking
+from memr3.errors import InputError, ModelError
+from memr3.llm.tokens import estimate_tokens
+from memr3.memory.layers import extraction, extracts, records
+from memr3.memory.layers.records import Access, Body, Claim, Overview, Preference, Record, Summary
+from memr3.memory.layers.timeline import moment
+from memr3.memory.users import User, find_user
+from memr3.types import Snippet, Usage
+
+if TYPE_CHECKING:
+    from memr3.llm.client import ChatClient
+
+SITTING_TOKENS = 2500  # with the instructions and the reply, within a context of 4,096
+_SUMMARY_TOKENS, _OVERVIEW_TOKENS = 100, 600
+_LINE_TOKENS = 8
+_BAD_REPLY = "no usable reply"
+_MOST_BAD_IN_A_ROW = 3
+
+
+class Consolidation(BaseModel):
+    """What `consolidate` did, or in a dry run what it would do."""
+
+    sittings: int = 0
+    messages: int = 0
+    tokens: int = 0  # of those messages, estimated
+    facts: int = 0
+    dropped: int = 0  # facts that the messages did not bear out
+    failed: int = 0  # sittings with no usable reply; the next run tries them again
+    extractive: bool = False
+    usage: Usage = Field(default_factory=Usage)
+
+
+class Sitting(NamedTuple):
+    keys: list[int]
+    messages: list[Snippet]
+    tokens: int
+
+
+def chat_client(model: Any, **connection: Any) -> "ChatClient | None":
+    if model is None:
+        if connection.get("base_url"):
+            raise InputError("base_url is set but model is not. Name the model that it serves.")
+        return None
+    from memr3.llm.client import ChatClient
+
+    return model if isinstance(model, ChatClient) else ChatClient(model, **connection)
+
+
+class Consolidator:
+    def __init__(self, access: Access, name: str, client: "ChatClient | None") -> None:
+        self._access, self._name, self._client = access, name, client
+        self.report = Consolidation(extractive=client is None)
+
+    def run(self, dry_run: bool, progress: Callable[[int, int], None] | None) -> Consolidation:
+        pending = self._access.read(self._pending)
+        if dry_run:
+            for sitting in pending:
+                self._count(sitting)
+            return self.report
+        if pending:
+            self._access.write(lambda db: None)  # refuse a read-only store before any call is paid
+        bad = 0
+        for done, sitting in enumerate(pending):
+            if progress:
+                progress(done, len(pending))
+            try:
+                self._read(sitting)
+                bad = 0
+            except ModelError as error:
+                bad += 1
+                self.report.failed += 1
+                if _BAD_REPLY not in str(error) or bad >= _MOST_BAD_IN_A_ROW > self.report.sittings:
+                    raise self._stopped(error, len(pending)) from error
+        try:
+            self._roll_up()
+        except ModelError as error:
+            raise self._stopped(error, len(pending)) from error
+        if progress and pending:
+            progress(len(pending), len(pending))
+        return self.report
+
+    def _stopped(self, error: ModelError, pending: int) -> ModelError:
+        return ModelError(
+            f"{error} What was read is saved ({self.report.sittings:,} of {pending:,} sittings): "
+            "consolidate again to go on from there."
+        )
+
+    def _count(self, sitting: Sitting) -> None:
+        self.report.sittings += 1
+        self.report.messages += len(sitting.keys)
+        self.report.tokens += sitting.tokens
+
+    def _pending(self, db: sqlite3.Connection) -> list[Sitting]:
+        """A sitting that has grown is read again whole, so the order of arrival does not matter."""
+        if (user := find_user(db, self._name)) is None:
+            return []
+        done = {
+            frozenset(source.key for source in summary.sources)
+            for summary in records.load(db, user.key, Summary)
+            if not (summary.body.extractive and self._client)
+        }
+        return [one for one in _sittings(db, user.key) if frozenset(one.keys) not in done]
+
+    def _read(self, sitting: Sitting) -> None:
+        messages, keys = sitting.messages, sitting.keys
+        made: list[tuple[Body, Sequence[int]]]
+        if self._client:
+            parse = partial(extraction.parse, messages=messages)
+            asked, usage = extraction.prompt(messages), self.report.usage
+            text, claims, dropped = run_blocking(
+                self._client.structured(asked, extraction.SCHEMA, parse, usage=usage)
+            )
+            made = [(claim, [keys[at] for at in places]) for claim, places in claims]
+            replaced = [Summary.kind, Preference.kind, Claim.kind]
+        else:
+            text = "\n".join(extracts.choose(extracts.lines_of(messages), _SUMMARY_TOKENS))
+            pairs = zip(keys, messages, strict=True)
+            made = [(line, [key]) for key, said in pairs for line in extracts.preferences(said)]
+            replaced, claims, dropped = [Summary.kind, Preference.kind], [], 0
+        made.append((Summary(text=text, extractive=not self._client, time=messages[0].time), keys))
+
+        def save(db: sqlite3.Connection) -> bool:
+            if not ((user := find_user(db, self._name)) and _is_unchanged(db, sitting)):
+                return False  # a message was forgotten or corrected while the model read it
+            records.drop_drawn_from(db, keys, replaced)
+            for body, sources in made:
+                records.insert(db, user.key, body, sources)
+            return True
+
+        if self._access.write(save):
+            self._count(sitting)
+            self.report.facts += len(claims)
+            self.report.dropped += dropped
+
+    def _roll_up(self) -> None:
+        """A model folds new summaries into the overview. Extracts are chosen afresh from all."""
+        while (state := self._access.read(self._unrolled)) is not None:
+            user, old, new = state
+            if self._client:
+                new = _first_that_fit(new)
+                text = self._fold(self._client, old, new)
+            else:
+                lines = [line for one in new for line in dated_lines(one.body)]
+                text = "\n".join(extracts.choose(lines, _OVERVIEW_TOKENS))
+            parts = [*old, *new]
+            time = max((part.body.time for part in parts), key=moment)
+            overview = Overview(text=text, extractive=not self._client, time=time)
+            sources = [source.key for part in parts for source in part.sources]
+            self._access.write(partial(self._save_overview, user, overview, sources))
+
+    def _unrolled(
+        self, db: sqlite3.Connection
+    ) -> tuple[User, Sequence[Record[Summary]], Sequence[Record[Summary]]] | None:
+        """The overview to build on, if there is one, and the summaries to take in."""
+        if (user := find_user(db, self._name)) is None:
+            return None
+        summaries = sorted(records.load(db, user.key, Summary), key=lambda r: moment(r.body.time))
+        old = records.load(db, user.key, Overview)[-1:]
+        if self._client:
+            old = [overview for overview in old if not overview.body.extractive]
+        covered = {source for overview in old for source in overview.sources}
+        if not (new := [one for one in summaries if not covered.issuperset(one.sources)]):
+            return None
+        return (user, old, new) if self._client else (user, [], summaries)
+
+    def _fold(
+        self, client: "ChatClient", old: Sequence[Record[Summary]], new: Sequence[Record[Summary]]
+    ) -> str:
+        if not old and len(new) == 1 and not new[0].body.extractive:
+            return new[0].body.text
+        days = (extraction.quoted(" ".join(dated_lines(one.body))) for one in new)
+        so_far = extraction.quoted(old[0].body.text if old else "")
+        shown = "\n".join([f"The summary so far: {so_far}", "New days:", *days])
+        prompt = [("system", extraction.ROLL_UP), ("user", shown)]
+        return run_blocking(client.text(prompt, usage=self.report.usage))[: 6 * _OVERVIEW_TOKENS]
+
+    def _save_overview(
+        self, user: User, overview: Overview, sources: Sequence[int], db: sqlite3.Connection
+    ) -> None:
+        now = find_user(db, self._name)
+        if now and (now.key, now.epoch) == (user.key, user.epoch):  # else something was forgotten
+            query = "SELECT key FROM records WHERE user = ? AND kind = ?"
+            records.delete(db, [key for (key,) in db.execute(query, (user.key, Overview.kind))])
+            records.insert(db, user.key, overview, sources)
+
+
+def dated_lines(summary: Summary) -> list[str]:
+    day = f"[{summary.time.date()}] " if summary.time else ""
+    return [day + line for line in summary.text.splitlines()]
+
+
+def _first_that_fit(summaries: Sequence[Record[Summary]]) -> Sequence[Record[Summary]]:
+    spent = 0
+    for count, summary in enumerate(summaries):
+        spent += estimate_tokens(summary.body.text) + _LINE_TOKENS
+        if count and spent > SITTING_TOKENS:
+            return summaries[:count]
+    return summaries
+
+
+def _sittings(db: sqlite3.Connection, user: int) -> Iterator[Sitting]:
+    days: dict[tuple[Any, Any], list[tuple[int, Snippet]]] = defaultdict(list)
+    for key, id_, text, speaker, time, session, role in db.execute(
+        """SELECT key, id, text, speaker, time, session, json_extract(metadata, '$.role')
+           FROM messages WHERE user = ? ORDER BY instant, key""",
+        (user,),
+    ):
+        at, metadata = time and datetime.fromisoformat(time), {"role": role} if role else {}
+        message = Snippet(id=id_, text=text, speaker=speaker, time=at, metadata=metadata)
+        days[session, at and at.date()].append((key, message))
+    for day in days.values():
+        keys: list[int] = []
+        messages: list[Snippet] = []
+        spent = 0
+        for key, message in day:
+            cost = estimate_tokens(message.text[: extraction.LONGEST_MESSAGE]) + _LINE_TOKENS
+            if keys and spent + cost > SITTING_TOKENS:
+                yield Sitting(keys, messages, spent)
+                keys, messages, spent = [], [], 0
+            keys.append(key)
+            messages.append(message)
+            spent += cost
+        yield Sitting(keys, messages, spent)
+
+
+def _is_unchanged(db: sqlite3.Connection, sitting: Sitting) -> bool:
+    query = "SELECT text, time FROM messages WHERE key = ?"
+    return all(
+        db.execute(query, (key,)).fetchone() == (said.text, said.time and said.time.isoformat())
+        for key, said in zip(sitting.keys, sitting.messages, strict=True)
+    )

@@ -1,0 +1,199 @@
+"""The facts that a question asks for: from a name in it, along up to two links."""
+
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime, time
+from math import inf
+from typing import NamedTuple
+
+from memr3.memory.layers.relations import wordings
+from memr3.memory.layers.scores import scored, snippet_id
+from memr3.memory.layers.timeline import Fact, Graph, Slot, held, moment
+from memr3.memory.users import user_name
+from memr3.text.dates import mentions
+from memr3.text.periods import spell
+from memr3.text.questions import whose_words
+from memr3.text.related import FRAMING_TERMS, related_terms
+from memr3.text.words import key_terms, terms
+from memr3.times import instant
+from memr3.types import Request, Snippet
+
+Terms = frozenset[str]
+
+_PAST = re.compile(
+    r"\b(?:did|was|were|before|previous(?:ly)?|former(?:ly)?|earlier|used to|ever|history|when"
+    r"|lived|worked)\b|以前|之前|曾经|过去|原来",
+    re.IGNORECASE,
+)
+_NO_TOPIC = FRAMING_TERMS | frozenset(
+    terms("current today still days right previous previously former formerly earlier used")
+).union("现 现在 目前 目 前 以 以前 之 之前".split())
+_ASKER = ("user", "i", "me", "我", "用户")
+_MOST_LINKS = 2
+_MOST_PATHS = 20
+_MOST_STEPS = 50  # from one entity: a hub such as a country may have thousands
+_SURE, _PARTLY = 0.9, 0.1
+_ENOUGH = 0.66  # of the question's terms, for the facts to be its answer
+
+
+class Path(NamedTuple):
+    steps: tuple[tuple[Slot, tuple[Fact, ...]], ...]
+    covers: Terms
+    glosses: tuple[str, ...]  # the question's words for a name or a relation, where they differ
+
+
+class Lookup:
+    def __init__(self, graph: Graph, request: Request, *, by_hand_only: bool = False) -> None:
+        self._graph, self._request, self._by_hand_only = graph, request, by_hand_only
+        text = request.query
+        self._now = min(
+            instant(at) for at in (request.now or datetime.now(UTC), request.until) if at
+        )
+        self._period = self._now, self._now
+        if dates := [date for date in mentions(text, request.now) if not date.any_year]:
+            first, last = min(d.period.first for d in dates), max(d.period.last for d in dates)
+            stop = instant(datetime.combine(last, time.max))
+            limit = instant(request.until) if request.until else inf
+            self._period = instant(datetime.combine(first, time.min)), min(stop, limit)
+            for date in sorted(dates, reverse=True):
+                text = f"{text[: date.start]} {text[date.stop :]}"
+        elif _PAST.search(text):
+            self._period = -inf, self._now
+        self._words = frozenset(terms(text))
+        self._terms = frozenset(key_terms(text))
+        # In scripts with no spaces, pairs that straddle two words would never be covered.
+        self._topic = frozenset(t for t in self._terms if t < "\u0e00" or len(t) == 1) - _NO_TOPIC
+        self.paths = self._best_paths()
+
+    def snippets(self) -> list[Snippet]:
+        return [self._snippet(path) for path in self.paths]
+
+    def is_outdated(self, hit: Snippet) -> bool:
+        """Whether a message gives, from before its end, a value that is asked for and has ended."""
+        if self._period[0] != self._now:
+            return False
+        said = None
+        for path in filter(self._answers, self.paths):
+            for fact in (f for slot, _ in path.steps for f in slot.facts if f.ended):
+                if moment(hit.time) <= moment(fact.until) <= self._now:
+                    said = said or frozenset(terms(hit.text))
+                    current = (f for _, facts in path.steps for f in facts if not f.ended)
+                    if _says(said, fact) and not any(_says(said, f) for f in current):
+                        return True
+        return False
+
+    def _best_paths(self) -> list[Path]:
+        found = [
+            path
+            for entity, covers, name in self._named()
+            for path in self._walk(entity, Path((), covers, (name,)))
+        ]
+        # "Ana's sister's employer" leaves out Ana's own, which covers less of the same question.
+        covers = {path.covers for path in found}
+        best = [path for path in found if not any(path.covers < other for other in covers)]
+        best.sort(key=lambda path: (-len(path.covers & self._topic), len(path.steps)))
+        distinct = {frozenset(id(f) for _, fs in p.steps for f in fs): p for p in reversed(best)}
+        return [path for path in best if any(path is kept for kept in distinct.values())][
+            :_MOST_PATHS
+        ]
+
+    def _named(self) -> Iterator[tuple[str, Terms, str]]:
+        for term in sorted(self._words):
+            for its, name, entity in self._graph.names.get(term, ()):
+                if its <= self._words and (its <= self._terms or name in self._request.query):
+                    yield entity, its, name
+        if whose_words(self._request.query) == "user" or "me" in self._words:
+            for entity in {self._graph.entity(n) for n in (*_ASKER, user_name(self._request.user))}:
+                yield entity, frozenset(), ""
+
+    def _walk(self, entity: str, path: Path) -> Iterator[Path]:
+        taken = [slot for slot, _ in path.steps]
+        outward = [(slot, False) for slot in self._graph.select(entity, None)]
+        inward = [(slot, True) for slot in self._graph.holders.get(entity, ())]
+        wants_all = not path.steps and self._topic <= path.covers  # "Who is Rita?"
+        followed = 0
+        for slot, is_inward in outward + inward:
+            covers, glosses = self._match(slot)
+            if slot in taken or not (wants_all or covers - path.covers):
+                continue
+            facts = self._facts(slot, entity if is_inward else None)
+            if not facts or (followed := followed + 1) > _MOST_STEPS:
+                continue
+            said = self._terms.intersection(terms(" ".join(map(str, facts))))
+            glosses = (*path.glosses, *glosses)
+            yield Path((*path.steps, (slot, facts)), path.covers | covers | said, glosses)
+            if len(path.steps) < _MOST_LINKS and not wants_all:
+                for fact in facts[:_MOST_STEPS]:
+                    onward = Path((*path.steps, (slot, (fact,))), path.covers | covers, glosses)
+                    other = fact.subject if is_inward else fact.value
+                    yield from self._walk(self._graph.entity(other), onward)
+
+    def _match(self, slot: Slot) -> tuple[Terms, list[str]]:
+        """The question's terms that the slot's relation covers, and the wordings that do it."""
+        own = frozenset(key_terms(slot.statements[0].body.relation))
+        covers = {term for term in self._terms if term in own or own & related_terms(term)}
+        glosses = []
+        for wording in wordings(slot.relation):
+            if (its := set(key_terms(wording))) <= self._terms and its - covers:
+                covers |= its
+                glosses.append(wording)
+        return frozenset(covers), glosses
+
+    def _facts(self, slot: Slot, value: str | None) -> tuple[Fact, ...]:
+        if self._by_hand_only and not slot.by_hand:
+            return ()
+        facts = [f for f in slot.facts if value is None or self._graph.entity(f.value) == value]
+        then = [fact for fact in facts if held(fact, *self._period)]
+        if not then and value is None and self._period[0] == self._now:
+            then = [f for f in facts if held(f, -inf, self._now)][-1:]  # shown as ended
+        return tuple(fact for fact in then if self._in_scope(slot, fact))
+
+    def _in_scope(self, slot: Slot, fact: Fact) -> bool:
+        request = self._request
+        if (request.since or request.until) and fact.since is None:
+            return False
+        if request.since and moment(fact.since) < instant(request.since):
+            return False
+        sources = (source for statement in slot.statements for source in statement.sources)
+        return request.session is None or any(
+            source.session == request.session and source.id in fact.sources for source in sources
+        )
+
+    def _answers(self, path: Path) -> bool:
+        return len(path.covers & self._topic) >= _ENOUGH * len(self._topic) and (
+            self._topic <= path.covers or len(path.covers & self._topic) > 2
+        )
+
+    def _snippet(self, path: Path) -> Snippet:
+        text = ". ".join(
+            f"{facts[0].subject} {facts[0].relation}: {'; '.join(map(self._value, facts))}"
+            for _, facts in path.steps
+        )
+        id_, said = snippet_id("fact", text), set(terms(text))
+        if glosses := [gloss for gloss in path.glosses if not said.issuperset(key_terms(gloss))]:
+            text += f" ({', '.join(glosses)})"
+        facts = [fact for _, some in path.steps for fact in some]
+        sources = list(dict.fromkeys(source for fact in facts for source in fact.sources))
+        snippet = Snippet(
+            id=id_,
+            text=text,
+            speaker="fact",
+            time=max((fact.since for fact in facts), key=moment),
+            session=self._request.session,
+            metadata={"layer": "facts", "message_ids": sources},
+        )
+        share = len(path.covers & self._topic) / max(len(self._topic), 1)
+        return scored(snippet, _SURE if self._answers(path) else _PARTLY * share**2)
+
+    def _value(self, fact: Fact) -> str:
+        if fact.ended and moment(fact.until) <= self._now:
+            start = f"from {spell(fact.since)} " if fact.since else ""
+            end = f"until {spell(fact.until)}, " if fact.until else ""
+            return f"{fact.value} ({start}{end}no longer true)"
+        if fact.since and self._period[0] != self._now:
+            return f"{fact.value} (since {spell(fact.since)})"
+        return fact.value
+
+
+def _says(said: Terms, fact: Fact) -> bool:
+    return said.issuperset(key_terms(fact.value) or [fact.value])

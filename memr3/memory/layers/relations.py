@@ -1,0 +1,97 @@
+"""When two names, or two relations, are the same one."""
+
+import re
+import unicodedata
+
+from memr3.text.words import terms
+
+_ONE = """
+lives in|resides in|based in|is based in|moved to|city|home city|residence|住在|居住地
+works at|works for|employer|employed by|employed at|company|workplace|工作单位
+works as|job|job title|occupation|profession|职业
+married to|spouse|配偶
+age|years old|年龄
+birthday|born on|date of birth|生日
+born in|birthplace
+studies at|school|university
+phone|phone number
+email|email address
+"""
+_MANY = """
+also called|alias|aka|also known as|nickname
+likes|loves|enjoys|喜欢
+dislikes|hates|does not like|不喜欢|讨厌
+hobby|pastime|爱好
+personality|trait|personality trait|性格
+visited|went to|travelled to|traveled to|去过
+allergic to|allergy
+speaks|language
+friend|friend of|朋友
+pet|宠物
+owns
+plays
+child
+son
+daughter
+sister
+brother
+sibling
+colleague
+interest|interested in
+skill
+read
+bought
+attended
+met
+"""
+_FILLERS = frozenset(terms("is has a an the current currently now"))
+_ACCENTS = re.compile(r"(?<=[a-z])[\u0300-\u036f]+")
+
+
+def name_key(name: str) -> str:
+    """Case, accents, spacing and "the" aside. Signs stay: C++ is not C#."""
+    folded = _ACCENTS.sub("", unicodedata.normalize("NFKD", name).casefold())
+    return " ".join(folded.split()).removeprefix("the ").rstrip(".。") or name
+
+
+def _wording(relation: str) -> str:
+    """Prepositions stay: "works with" is not "works at"."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", relation)
+    return " ".join(term for term in terms(spaced) if term not in _FILLERS) or name_key(relation)
+
+
+def _groups(table: str) -> dict[str, list[str]]:
+    rows = (line.split("|") for line in table.strip().splitlines())
+    return {_wording(row[0]): row for row in rows}
+
+
+_SINGLE, _SEVERAL = _groups(_ONE), _groups(_MANY)
+_WORDINGS = _SINGLE | _SEVERAL
+_KEYS = {_wording(wording): key for key, row in _WORDINGS.items() for wording in row}
+
+
+def relation_key(relation: str) -> str:
+    wording = _wording(relation)
+    return _KEYS.get(wording, wording)
+
+
+ALIAS, LIKES, DISLIKES = map(relation_key, ("also called", "likes", "dislikes"))
+OPPOSITES = {LIKES: DISLIKES, DISLIKES: LIKES}
+_FAVOURITE = relation_key("favourite")
+_PERSONAL = {LIKES, DISLIKES, *map(relation_key, ("hobby", "personality", "prefers", "interest"))}
+
+
+def wordings(key: str) -> list[str]:
+    return _WORDINGS.get(key, [])
+
+
+def takes_one(key: str) -> bool:
+    return key in _SINGLE or key.startswith(f"{_FAVOURITE} ")
+
+
+def takes_many(key: str) -> bool:
+    return key in _SEVERAL
+
+
+def is_of_profile(key: str) -> bool:
+    return key in _PERSONAL or key.startswith((_FAVOURITE, "prefer"))

@@ -1,0 +1,39 @@
+"""Putting a layer's snippets on the scale of the message search: a chance of being the evidence."""
+
+from collections.abc import Iterable
+from hashlib import blake2b
+
+from memr3.types import Snippet
+
+
+def snippet_id(kind: str, text: str) -> str:
+    """The same in every round and every copy of the store, so that the mask works."""
+    return f"{kind}:{blake2b(text.encode(), digest_size=5).hexdigest()}"
+
+
+def scored(snippet: Snippet, chance: float) -> Snippet:
+    match = snippet.metadata.get("match")
+    snippet.score = chance
+    snippet.metadata["match"] = {**(match if isinstance(match, dict) else {}), "chance": chance}
+    return snippet
+
+
+def rescale(snippet: Snippet, factor: float) -> None:
+    snippet.score = (snippet.score or 0) * factor
+    match = snippet.metadata.get("match")
+    if isinstance(match, dict) and isinstance(match.get("chance"), float):
+        match["chance"] *= factor
+
+
+def merged(hits: Iterable[Snippet], others: Iterable[Snippet]) -> list[Snippet]:
+    """Best first. The others' best chance is taken from the hits."""
+    added = {snippet.id: snippet for snippet in others}
+    rest = [hit for hit in hits if hit.id not in added]
+    left = 1 - max((snippet.score or 0 for snippet in added.values()), default=0)
+    for hit in rest:
+        rescale(hit, left)
+    return best_first([*added.values(), *rest])
+
+
+def best_first(snippets: Iterable[Snippet]) -> list[Snippet]:
+    return sorted(snippets, key=lambda snippet: -(snippet.score or 0))

@@ -1,0 +1,141 @@
+"""Summaries and the profile, as snippets to show or to search."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import UTC, date, datetime
+from functools import cached_property
+from math import log
+
+from memr3.memory.layers import records
+from memr3.memory.layers.extracts import HEADING
+from memr3.memory.layers.records import Overview, Preference, Record, Source, Summary
+from memr3.memory.layers.relations import is_of_profile
+from memr3.memory.layers.scores import scored, snippet_id
+from memr3.memory.layers.timeline import Graph, held, moment
+from memr3.text.words import key_terms, terms
+from memr3.times import instant
+from memr3.types import Request, Snippet
+
+_MOST_FOUND = 2
+_BEST_CHANCE = 0.05
+_ABOUT_ALL = frozenset(terms("summary summarise summarize overview overall recap 总结 概括"))
+
+
+class Digest:
+    """One user's summaries and stated preferences."""
+
+    def __init__(self, db: sqlite3.Connection, user: int) -> None:
+        self.sittings = sorted(records.load(db, user, Summary), key=lambda r: moment(r.body.time))
+        self._overview = records.load(db, user, Overview)[-1:]
+        self._preferences = records.load(db, user, Preference)
+        self.has_overview = bool(self._overview)
+
+    def summary(self, day: date | None = None) -> Snippet | None:
+        if day is None:
+            return _joined(self._overview)
+        return _joined([r for r in self.sittings if r.body.time and r.body.time.date() == day])
+
+    def preferences(self) -> list[Snippet]:
+        ordered = sorted(self._preferences, key=lambda r: (moment(r.body.time), r.sources))
+        latest = {(record.body.speaker, record.body.topic): record for record in ordered}
+        return [
+            _snippet("profile", f"{body.speaker}: {body.text}", body.time, sources, True)
+            for _, body, sources in latest.values()
+        ]
+
+    @cached_property
+    def index(self) -> "Index":
+        found = (_joined([record]) for record in self.sittings if record.body.text)
+        return Index(snippet for snippet in found if snippet)
+
+
+class Index:
+    """A few thousand short texts, found by their rarer words."""
+
+    def __init__(self, snippets: Iterable[Snippet]) -> None:
+        self._snippets = list(snippets)
+        self._places: dict[str, list[int]] = defaultdict(list)
+        for place, snippet in enumerate(self._snippets):
+            for term in set(terms(snippet.text.removeprefix(HEADING))):
+                self._places[term].append(place)
+
+    def rarity(self, term: str) -> float:
+        return log(1 + len(self._snippets) / (len(self._places.get(term, ())) or 1))
+
+    def matches(self, query: str) -> list[tuple[Snippet, float]]:
+        """Best first, each with the share of the query that it holds."""
+        weights = {term: self.rarity(term) for term in key_terms(query)}
+        whole = sum(weights.values())
+        shares: dict[int, float] = defaultdict(float)
+        for term, weight in weights.items():
+            for place in self._places.get(term, ()):
+                shares[place] += weight / whole
+        return [(self._snippets[at], shares[at]) for at in sorted(shares, key=lambda a: -shares[a])]
+
+
+def profile(digest: Digest | None, graph: Graph | None) -> list[Snippet]:
+    """What holds now: from facts, and from people's own words where no model has read them."""
+    now = instant(datetime.now(UTC))
+    lines = digest.preferences() if digest else []
+    for slot in graph.select(None, None) if graph else ():
+        if is_of_profile(slot.relation):
+            known = {source.id: source for one in slot.statements for source in one.sources}
+            lines += [
+                _snippet("profile", str(fact), fact.since, [known[i] for i in fact.sources], False)
+                for fact in slot.facts
+                if held(fact, now, now)
+            ]
+    return lines
+
+
+def search(index: Index, request: Request) -> list[Snippet]:
+    matches = (pair for pair in index.matches(request.query) if _in_scope(pair[0], request))
+    best = [pair for pair, _ in zip(matches, range(_MOST_FOUND), strict=False)]
+    return [scored(found.model_copy(deep=True), _BEST_CHANCE * share**3) for found, share in best]
+
+
+def overview_for(digest: Digest, request: Request) -> list[Snippet]:
+    """A request to sum up is about all of memory, so the overview does not pass any filter."""
+    is_filtered = request.since or request.until or request.session is not None
+    if is_filtered or _ABOUT_ALL.isdisjoint(terms(request.query)):
+        return []
+    return [scored(overview, 0.5)] if (overview := digest.summary()) else []
+
+
+def _in_scope(snippet: Snippet, request: Request) -> bool:
+    """A summary spans a day, so all of that day must be inside a time filter."""
+    if request.session not in (None, snippet.session):
+        return False
+    if not (request.since or request.until):
+        return True
+    if snippet.time is None:
+        return False
+    day_end = instant(snippet.time.replace(hour=23, minute=59, second=59, microsecond=0))
+    is_late_enough = not request.since or instant(snippet.time) >= instant(request.since)
+    return is_late_enough and (not request.until or day_end <= instant(request.until))
+
+
+def _joined(parts: Sequence[Record[Summary]]) -> Snippet | None:
+    if not parts:
+        return None
+    written = [part.body.text for part in parts if not part.body.extractive]
+    extracts = [part.body.text for part in parts if part.body.extractive]
+    text = "\n".join([*written, HEADING, *extracts] if extracts else written)
+    sources = [source for part in parts for source in part.sources]
+    return _snippet("summary", text, parts[0].body.time, sources, bool(extracts))
+
+
+def _snippet(
+    kind: str, text: str, time: datetime | None, sources: Sequence[Source], extractive: bool
+) -> Snippet:
+    sessions, ids = {source.session for source in sources}, [source.id for source in sources]
+    layer = "summaries" if kind == "summary" else kind
+    return Snippet(
+        id=snippet_id(kind, f"{time} {text}"),
+        text=text,
+        speaker=kind,
+        time=time,
+        session=sessions.pop() if len(sessions) == 1 else None,
+        metadata={"layer": layer, "extractive": extractive, "message_ids": ids},
+    )
