@@ -128,7 +128,7 @@ def _asked_again(other: str, question: str, focus: _Focus) -> str:
     """ "What about Ben?" keeps the question and changes the name. Other words change the topic."""
     whom = next((name for name in focus.people if name in focus.asked), None)
     is_name = names(f"of {other}") == [other] or _OWNED.fullmatch(other) or not other.isascii()
-    if whom and is_name:
+    if whom and is_name and whom not in other:
         return focus.asked.replace(whom, other)
     if re.match(r"(?:in|on|at|before|after|last|this|next)\b", other, re.IGNORECASE):
         return f"{focus.asked.rstrip('?？. ')} {other}?"
