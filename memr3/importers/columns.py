@@ -14,15 +14,15 @@ _NAMES = {
     "contents messages texto mensaje mensagem nachricht inhalt messaggio сообщение текст "
     "内容 消息 消息内容 文本 本文 メッセージ",
     "speaker": "speaker role sender author from speakername sendername authorname username user "
-    "name nickname speakerid senderid userid who autor remitente absender auteur автор отправитель "
-    "发送者 发送人 发言人 说话人 角色 送信者",
+    "name nickname displayname fromname speakerid senderid authorid userid who autor remitente "
+    "absender auteur автор отправитель 发送者 发送人 发言人 说话人 角色 送信者",
     "time": "timestamp datetime createdat sentat createtime created messagedate time date "
-    "timestampms timestamputc datetimeutc timeutc dateutc sent ts fecha datum zeit data дата "
-    "时间 发送时间 日期 日時",
+    "timestampms timestamputc datetimeutc timeutc dateutc sent senton createdon postedat ts "
+    "fecha datum zeit data дата 时间 发送时间 日期 日時",
     "session": "conversationid dialogueid chatid threadid sessionid session conversation dialogid "
     "convid thread chat chatsession channel 会话 会话id",
     "question": "question prompt query usermessage userinput userquery userprompt userquestion "
-    "usertext input instruction request 问题",
+    "usertext humanmessage instruction input request 问题",
     "answer": "answer response completion reply botresponse airesponse assistantresponse "
     "chatbotresponse modelresponse botreply botmessage assistantmessage aimessage assistant bot "
     "chatbot ai output 回答",
@@ -36,7 +36,7 @@ class Layout:
     delimiter: str
     header: list[str]
     lines_above: int  # including the header
-    places: dict[str, int]  # text, speaker, time, session; also clock and answer
+    places: dict[str, int]  # text, speaker, time, session; also clock, input and answer
 
 
 def key(header: str) -> str:
@@ -105,4 +105,6 @@ def _places(row: list[str], columns: Mapping[str, str]) -> dict[str, int]:
         found["text"] = next((place for place in askers if place is not None), None)
         if found["speaker"] == found["text"]:
             found["speaker"] = None
+        if found["text"] == place_of("instruction"):
+            found["input"] = place_of("input")
     return {field: place for field, place in found.items() if place is not None} | chosen

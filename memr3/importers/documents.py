@@ -15,13 +15,22 @@ _HEADING = re.compile(r"#{1,6} ")
 
 
 def read(file: TextFile, log: ImportLog) -> Iterator[Message]:
-    """A section is known by its text and the document's first line, so edits add only it."""
+    """A section is known by its text and the document's title, so edits add only it."""
     ids, metadata = Identities(), {"file": file.source.path.name}
     title = session = ""
     for text in _sections(file.lines(progress=True)):
-        title = title or text.partition("\n")[0][:200]
+        title = title or _title(text, file.head())
         session = session or f"document-{digest(text)[:10]}"
         yield Message(text, ids.unique(digest(title, text)), None, None, session, metadata)
+
+
+def _title(first_section: str, head: str) -> str:
+    line = first_section.partition("\n")[0].strip()
+    if any(map(str.isalnum, line)):
+        return line[:200]
+    # Many documents open with the same rule or the `---` of front matter.
+    found = re.search(r"^(title ?[:=]|# ).*", head, re.M)
+    return found[0] if found else first_section
 
 
 def _sections(lines: Iterable[str]) -> Iterator[str]:

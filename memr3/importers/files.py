@@ -20,6 +20,7 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
 _ATTACHMENT = re.compile(r"file[-_][A-Za-z0-9]{22}|[A-Z]{3}-\d{8}-WA\d{4}")
 _MEDIA = re.compile(r"\.(jpe?g|png|gif|webp|heic|mp[34]|m4a|mov|webm|ogg|opus|wav|tgs|pdf)", re.I)
 _IOS_ATTACHMENT = re.compile(r"\d{8}-")
+_TELEGRAM = "result.json"
 
 
 class Files:
@@ -78,7 +79,7 @@ class Files:
             raise NoChatError(f"{file.name} is empty, so it has no messages. Export it again.")
         if jsonfile.matches(head):
             return self._json(file, is_document)
-        if whatsapp.matches(head):
+        if whatsapp.matches(head, suffix):
             log.found("whatsapp")
             return whatsapp.read(file, options, log)
         layout = columns.find(head, options.columns or {})
@@ -150,6 +151,7 @@ def _is_attachment(path: PurePosixPath, siblings: dict[PurePosixPath, Source]) -
         or _ATTACHMENT.match(path.name)
         or "__uploads" in path.parts
         or (_IOS_ATTACHMENT.match(path.name) and path.with_name("_chat.txt") in siblings)
+        or (path.parent.name == "files" and any(p / _TELEGRAM in siblings for p in path.parents))
     )
 
 

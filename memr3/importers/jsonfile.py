@@ -120,6 +120,7 @@ class _Walk:
         self.recognised = False
         self.strangers = 0
         self.stranger = ""  # a description of the first
+        self._owners: dict[str, str] = {}  # an id given in the file -> the first session to use it
 
     def items(self, items: Iterable[Any], parent: Record, depth: int) -> Iterator[Message]:
         if depth > limits.MAX_NESTING:
@@ -166,7 +167,7 @@ class _Walk:
                 if m := _TURNS[format_name].message(item, self.reading):
                     yield Message(
                         m.text,
-                        m.id,
+                        m.id and self._distinct(m.id, m.session or name, name is not None),
                         m.speaker,
                         m.time or time,
                         m.session or name,
@@ -174,6 +175,15 @@ class _Walk:
                     )
 
         return self.reading.ids.assign(messages(), "chat", keep_sessions=head[0] == "messages")
+
+    def _distinct(self, given: str, session: str | None, is_nested: bool) -> str:
+        """Many tools number the messages of each conversation from the start."""
+        if session is None:
+            return given
+        is_local = is_nested and given.isdigit() and len(given) < 7
+        if is_local or self._owners.setdefault(given, session) != session:
+            return f"{session}/{given}"
+        return given
 
 
 def _inner_lists(item: Any) -> list[Iterable[Any]]:

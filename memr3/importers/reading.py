@@ -77,7 +77,10 @@ def as_text(value: Any) -> str:
 def label(record: Record, *keys: str) -> str | None:
     """The first of these fields that holds a name or a number."""
     for key in keys:
-        if key in record and type(record[key]) in (str, int) and (name := str(record[key]).strip()):
+        value = record.get(key)
+        if type(value) is float and value.is_integer():  # as pandas writes ids
+            value = int(value)
+        if type(value) in (str, int) and (name := str(value).strip()):
             return name
     return None
 

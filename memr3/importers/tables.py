@@ -17,6 +17,7 @@ from memr3.messages import Message
 
 _ALSO_NAMES = ("Ai", "Bing", "Bard", "Model")  # of people, outside a `role` column
 _HAS_DATE = re.compile(r"\d[/.-]\d+[/.-]\d|^\d{9}")
+_MIDNIGHT = re.compile(r"[ T](00?:00(:00(\.0+)?)?|12:00(:00)? AM)$")  # added to a bare date
 
 
 def read(
@@ -86,19 +87,30 @@ class _Table:
             return day or clock
         if _HAS_DATE.search(clock):
             return clock
+        day = _MIDNIGHT.sub("", day)
         return day if ":" in day else f"{day} {clock}"
 
     def messages(self, reading: Reading) -> Iterator[Message]:
         header, places = self._layout.header, self._layout.places
-        by_role = "speaker" in places and key(header[places["speaker"]]) == "role"
+        role = next((place for place, cell in enumerate(header) if key(cell) == "role"), None)
+        by_role = role is not None and role == places.get("speaker")
         paired = "answer" in places
+        others = [cell for at, cell in enumerate(header) if cell and at not in places.values()]
+        if others and not paired and "speaker" not in places:
+            self._log.warn(
+                f"{self._file.name} has no speaker column. If it is one of "
+                f"{', '.join(map(repr, others[:10]))}, name it with --column speaker=NAME."
+            )
         for row in self._full_rows(reading):
             name = self._cell(row, "speaker")
-            if by_role and (reason := unspoken(name)):
+            part = row[role] if role is not None and role < len(row) else ""
+            # Beside a name, "developer" is a job.
+            if (reason := unspoken(part)) and (by_role or key(part) != "developer"):
                 reading.skip(reason)
                 continue
             speaker = name if name in _ALSO_NAMES and not by_role else speaker_of(name)
-            said = [(speaker or ("user" if paired else None), self._cell(row, "text"))]
+            words = f"{self._cell(row, 'text')}\n\n{self._cell(row, 'input')}".strip()
+            said = [(speaker or ("user" if paired else None), words)]
             if paired:
                 said.append(("assistant", self._cell(row, "answer")))
             for who, text in said:

@@ -1,5 +1,6 @@
 """What the chatbot formats share: roles, content blocks and the usual names of fields."""
 
+import re
 from typing import Any
 
 from memr3.importers.reading import (
@@ -31,9 +32,10 @@ _SPEAKERS = dict.fromkeys(("user", "human"), "user") | dict.fromkeys(
     ("assistant", "ai", "gpt", "chatgpt", "bard", "bing", "model", "bot", "chatbot"), "assistant"
 )
 _UNSPOKEN = dict.fromkeys(("system", "developer"), SYSTEM) | dict.fromkeys(
-    ("tool", "function", "ipython", "function_call", "observation", "tool_call", "tool_response"),
-    TOOL,
+    ("tool", "tool_call", "tool_response", "tool_result", "observation", "ipython"), TOOL
 )
+_UNSPOKEN |= dict.fromkeys(("function", "function_call", "function_response"), TOOL)
+_THOUGHT = re.compile(r"\s*<think>.*?</think>\s*", re.S)  # open models reason in their reply
 _TEXT_BLOCKS = ("", "text", "input_text", "output_text", "refusal")
 
 
@@ -81,12 +83,13 @@ def turn(role: str, content: Any, record: Record, reading: Reading) -> Message |
     if reason := unspoken(role):
         reading.skip(reason)
         return None
-    text = text_of(content)
+    text, speaker = text_of(content), speaker_of(role)
+    if thought := speaker == "assistant" and _THOUGHT.match(text):
+        text = text[thought.end() :]
     if not text.strip():
-        reading.skip(why_empty(record, content))
+        reading.skip(REASONING if thought else why_empty(record, content))
         return None
     time = reading.clock.read(first(record, *TIME_KEYS))
     name = label(record, "name")
-    speaker = speaker_of(role)
     metadata = {"role": speaker} if name else None
     return Message(text, None, name or speaker, time, label(record, *SESSION_KEYS), metadata)

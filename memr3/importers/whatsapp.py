@@ -13,9 +13,9 @@ from memr3.importers.reading import NOTICE, UNKNOWN
 from memr3.importers.whatsapp_text import MARKS, typed_text
 from memr3.messages import Message
 
-_TIDY = str.maketrans("\u202f\xa0", "  ", MARKS)
+_TIDY = str.maketrans("\u202f\xa0\u2009", "   ", MARKS)
 _HEADER = re.compile(
-    rf"[{MARKS}]*(?:\[([^\]]{{8,60}})\]\s?"  # iOS
+    rf"[{MARKS}]*(?:\[([^\]]{{8,60}})\]\s?(?:- )?"  # iOS
     r"|(\d\S{5,10}\s\d\d?:\d\d:\d\d(?:\s[AP]M)?): "  # iOS before 2017
     rf"|(\d.{{7,58}}?)\s[{MARKS}]*[-–]\s)"  # Android
 )
@@ -67,19 +67,24 @@ def _speaker_and_text(entry: _Entry) -> tuple[str, str] | None:
         return None
     name = match[1] if match[1].isascii() else match[1].translate(_TIDY)
     # In `Ana changed the subject to "Plan: B"`, the colon is inside quotes.
-    if len(_QUOTE.findall(name)) % 2 or not name.strip():
-        return None
     lines = [entry.lines[0][match.end() :], *entry.lines[1:]]
+    is_open = len(_QUOTE.findall(name)) % 2 and not _QUOTE.match(name[-1])
+    if (is_open and _QUOTE.search(lines[0])) or not name.strip():
+        return None
     return name.strip(), "\n".join(map(str.rstrip, lines))
 
 
-def matches(head: str) -> bool:
+def matches(head: str, suffix: str) -> bool:
     before = ImportLog()
     entries = list(islice(_entries(head.split("\n"), before), 200))
     named = sum(_speaker_and_text(entry) is not None for entry in entries)
     if lines_before := before.skipped[UNKNOWN]:  # a title, or a document that quotes a chat
         return lines_before <= 3 and named >= 2 and not head.startswith("# ")
-    return named > 0 or (bool(entries) and re.search("WhatsApp|end-to-end", head) is not None)
+    if not entries or re.search("WhatsApp|end-to-end", head):
+        return bool(entries)
+    # A diary or a log has dated lines too. Read as a chat, those with no name would be dropped.
+    is_doubtful = suffix == ".md" or len(entries[0].stamp[0]) == 4
+    return named > 0 and (not is_doubtful or named * 2 >= len(entries))
 
 
 def read(file: TextFile, options: ImportOptions, log: ImportLog) -> Iterator[Message]:

@@ -191,3 +191,11 @@ def test_openai_keeps_words_names_and_times_only(load):
 def test_jsonl_splits_on_newline_only_and_half_an_emoji_is_storable(load):
     got = load('{"role": "user", "name": "\\ud83d", "content": "a\u2028b\x85c \\ud83d"}')
     assert got.said == [("\ufffd", "a\u2028b\x85c \ufffd")]
+
+
+def test_reasoning_at_the_start_of_a_reply_is_left_out(load):
+    turns = [("human", "<think>x</think>?"), ("gpt", "<think>\nHm\n</think>\n\nPorto")]
+    turns += [("gpt", "<think>Hm</think>"), ("function_response", "{}")]
+    got = load([{"from": role, "value": text} for role, text in turns])
+    assert got.texts == ["<think>x</think>?", "Porto"]
+    assert got.log.skipped == {"reasoning": 1, "tool call or result": 1}

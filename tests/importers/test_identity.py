@@ -76,3 +76,18 @@ def test_one_text_sent_to_two_whatsapp_chats_is_two_messages(load):
 def test_settling_the_date_order_or_zone_keeps_the_ids(load):
     text = "01/02/24, 10:00 - Ana: Hi"
     assert load(text, day_first=True).ids == load(text, day_first=False, timezone="UTC").ids
+
+
+def test_ids_that_start_again_in_each_conversation_do_not_collide(load):
+    said = {"sender": "Ana", "text": "Hi"}
+    nested = [{"id": name, "messages": [{"id": 1, **said}]} for name in "ab"]
+    flat = [{"id": "m1", "session": name, **said} for name in "aba"]
+    assert load(nested).ids == ["a/1", "b/1"]
+    assert load(flat).ids == ["m1", "b/m1", "m1"]
+
+
+@pytest.mark.parametrize("opening", ["---\ntags: a\n---\n# {}", "---\ndate: {}\n---"])
+def test_notes_with_front_matter_do_not_share_their_equal_sections(load, opening):
+    one, other = (load(opening.format(n) + "\nText\n## Status\nDone", "a.md") for n in "12")
+    assert one.texts[-1] == other.texts[-1]
+    assert not set(one.ids) & set(other.ids)

@@ -89,3 +89,9 @@ def test_a_lone_slack_day_has_the_ids_that_it_has_in_its_export(load, zipped):
 def test_a_file_named_by_its_day_need_not_be_slack(load, zipped):
     got = load(zipped({"logs/2024-03-02.json": [{"role": "user", "content": "Hi"}]}))
     assert (got.texts, got.log.formats) == (["Hi"], ["openai"])
+
+
+def test_a_telegram_folder_gives_the_chat_and_not_the_files_sent_in_it(load, zipped):
+    chat = {"id": 7.0, "messages": [telegram(1.0, "Hi")]}
+    got = load(zipped({"x/result.json": chat, "x/chats/chat_1/files/list.txt": "milk"}))
+    assert (got.texts, got.ids) == (["Hi"], ["telegram-7/1"])

@@ -100,3 +100,25 @@ def test_bad_quoting_loses_nothing_in_silence(load):
     commas = load("speaker,text\nAna,Hi, Bo")
     assert (tabs.texts, commas.texts) == (['"Hi', "Yo"], ["Hi, Bo"])
     assert tabs.log.warnings and commas.log.warnings
+
+
+def test_a_role_column_beside_the_names_still_marks_system_rows(load):
+    got = load("speaker,role,text\nsetup,system,Be kind\nAna,Developer,Hi")
+    assert (got.said, got.log.skipped) == ([("Ana", "Hi")], {"system prompt": 1})
+
+
+@pytest.mark.parametrize("day", ["2024-03-20T00:00:00", "3/20/2024 12:00:00 AM", "20.03.2024 0:00"])
+def test_a_date_padded_with_midnight_takes_the_time_column(load, day):
+    assert load(f"date,time,text\n{day},10:15,Hi").times == ["2024-03-20T10:15:00"]
+
+
+def test_an_instruction_keeps_its_input(load):
+    got = load("instruction,input,output\nTranslate,olá,hello\nGreet,,hi")
+    assert got.texts == ["Translate\n\nolá", "hello", "Greet", "hi"]
+
+
+def test_a_speaker_column_that_is_not_found_is_a_warning(load):
+    (warning,) = load("person,text\nAna,Hi", "a.csv").log.warnings
+    assert "'person'" in warning and "--column speaker=" in warning
+    got = load("author_id,sent_on,text\nana,2024-03-20,Hi")
+    assert (got.said, got.times) == ([("ana", "Hi")], ["2024-03-20T00:00:00"])

@@ -22,6 +22,7 @@ from memr3.errors import InputError
         "[20/1/2562 BE, 21:23:00] ",
         "[21:23, 20/01/2019] ",
         "20/01/19 21:23:00: ",
+        "[20/01/2019, 9:23:00\u2009PM] - ",
     ],
 )
 def test_header_variants(load, header):
@@ -85,6 +86,17 @@ def test_a_date_of_another_calendar_is_no_time(load):
         ("You deleted this message", None),
         ("Missed voice call", None),
         ("null", None),
+        ("이 메시지는 삭제되었습니다", None),
+        ("这条消息已被删除。", None),
+        ("Usunąłeś(aś) tę wiadomość", None),
+        ("Denne besked blev slettet.", None),
+        ("Nasz plan.docx (załączony plik)\nNasz plan.docx", None),
+        ("Bo Berg.vcf (fail lisatud)", None),
+        ("Cafe Azul (Porto): https://foursquare.com/v/4e89", None),
+        ("we are here: https://maps.google.com/?q=41.1,-8.6", ...),
+        ("plan.pdf (the one I told you about)", ...),
+        ("<3 you ->", ...),
+        ("use <my credit card>", ...),
         ("Standort: https://maps.google.com/?q=41.1,-8.6", None),
         ("", None),
         ("Soon <This message was edited>", "Soon"),
@@ -111,6 +123,8 @@ def test_android_placeholders(load, text, kept):
         ("\u200e", "\u200ekuva jätetty pois", None),
         ("\u200f", "\u200fהתמונה הושמטה", None),
         ("\u200e", "My cat \u200eimage omitted", "My cat"),
+        ("\u200e", "From example.com \u200eimage omitted", "From example.com"),
+        ("\u200e", "plan.docx \u200edocument omitted", None),
         ("\u200e", "My cat \u200e<Anhang: 00000012-PHOTO.jpg>", "My cat"),
         ("\u200e", "plan.pdf • \u200e3 pages \u200edocument omitted", None),
         ("\u200e", "Look\nhere \u200e<attached: 00000012-PHOTO.jpg>", "Look\nhere"),
@@ -135,3 +149,14 @@ def test_system_lines_are_skipped_whatever_they_quote(load):
 def test_a_zip_gives_the_chat_and_not_what_was_sent_in_it(load, zipped):
     files = {"_chat.txt": on("20/01/19"), "00000002-list.txt": "milk", "1.jpg": b"\xff\xd8\xff\0"}
     assert load(zipped(files)).said == [("Ana", "Hi")]
+
+
+@pytest.mark.parametrize(("name", "text"), [("Bo 6'2\"", 'a "b"'), ("Ana «work", "Hi")])
+def test_a_name_may_hold_a_lone_quote(load, name, text):
+    assert load(f"20/01/19, 11:20 - {name}: {text}").said == [(name, text)]
+
+
+@pytest.mark.parametrize(("day", "name"), [("2024-01-20", "log.txt"), ("20/01/24", "diary.md")])
+def test_a_diary_or_log_is_a_document_and_loses_no_line(load, day, name):
+    text = "\n".join(f"{day} 11:23 - {line}" for line in ("Shop: milk", "Met Ana", "Dentist"))
+    assert load(text, name).said == [(None, text)]
