@@ -11,14 +11,28 @@ from memr3.errors import InputError
 from memr3.importers.options import ImportLog, ImportOptions
 
 DATE = r"(\d{1,4})(?:[/.-] ?|年|년 ?)(\d{1,2})(?:[/.-] ?|月|월 ?)(\d{1,4})(?:[.日일]| BE| г\.)?"
-_MORNING = r"a\.? ?m\.?|vorm\.|f\.?m\.?|上午|凌晨|清晨|早上|午前|오전|ص|ÖÖ|SA|PG"
-_AFTERNOON = r"p\.? ?m\.?|nachm\.|e\.?m\.?|下午|中午|傍晚|晚上|午後|오후|م|ÖS|CH|PTG"
-_HALF = f"{_MORNING}|{_AFTERNOON}"
-CLOCK = rf"(?:({_HALF}) ?)?(\d{{1,2}})[:.h](\d\d)(?:[:.](\d\d)(?:[.,]\d+)?)?(?:[ _]?({_HALF}))?"
+# Some phones name the part of the day in place of AM and PM.
+_MORNING = (
+    r"a\.? ?m\.?|vorm\.|f\.?m\.?|ap\.|dop\.|π\.μ\.|上午|凌晨|清晨|早上|午前|오전|ص|ÖÖ|SA|PG"
+    "|in the morning|morgens|vormittags|da manhã|da madrugada|de la mañana|de la madrugada"
+    "|утра|सुबह"
+)
+_AFTERNOON = (
+    r"p\.? ?m\.?|nachm\.|e\.?m\.?|ip\.|odp\.|μ\.μ\.|下午|中午|傍晚|午後|오후|م|ÖS|CH|PTG"
+    "|noon|in the afternoon|in the evening|mittags|nachmittags|abends|meio-dia|da tarde"
+    "|del mediodía|de la tarde|дня|вечера|दोपहर|शाम"
+)
+_NIGHT = "at night|midnight|nachts|Mitternacht|da noite|meia-noite|de la noche|ночи|रात|晚上|午夜"
+_HALF = f"{_MORNING}|{_AFTERNOON}|{_NIGHT}"
+CLOCK = (
+    rf"(?:({_HALF}) ?)?(\d{{1,2}})(?:[:.h]| h )(\d\d)(?:[:.](\d\d)(?:[.,]\d+)?)?"
+    rf"(?: (?:ч\.|น\.|Uhr))?(?:[ _]?({_HALF}))?"
+)
 JOIN = r"(?:[,،]? (?:(?:at|à|às|um|klo|kl\.|-) )?|[,،T_]|(?<=日))"
 _NUMERIC = re.compile(rf"{DATE}(?:{JOIN}{CLOCK})?", re.I)
 _LEADING_DATE = re.compile(rf"(?:[^\W\d]+[.,]* )?{DATE}")
 _IS_AFTERNOON = re.compile(_AFTERNOON, re.I).fullmatch
+_IS_NIGHT = re.compile(_NIGHT, re.I).fullmatch
 _NUMBER = re.compile(r"\d+(?:[.,]\d*)?(?:e\+?\d\d?)?", re.I)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SERIAL = re.compile(r"[345]\d{4}(?:[.,]\d*)?")  # 1982 to 2064
@@ -133,7 +147,8 @@ class Clock:
         year, month, day = self._year_month_day(a, b, c)
         hour = int(hours or 0)
         if (half := half_before or half_after) and hour <= 12:
-            hour = hour % 12 + (12 if _IS_AFTERNOON(half) else 0)
+            hour %= 12
+            hour += 12 if _IS_AFTERNOON(half) or (hour >= 6 and _IS_NIGHT(half)) else 0
         try:
             return datetime(year, month, day, hour, int(minutes or 0), int(seconds or 0))
         except ValueError:

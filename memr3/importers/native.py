@@ -22,7 +22,6 @@ def read(record: Record, reading: Reading) -> Iterator[Message]:
             f"{reading.name} was exported by a newer memr3 (format {record['memr3']}; this one "
             f"reads {VERSION}). Upgrade memr3 to import it."
         )
-    reading.log.verbatim = True
     if record.get("kind") not in (None, "message"):
         reading.log.records.append(reading.metadata(record) or {})
         return

@@ -77,8 +77,7 @@ class ImportLog:
     bytes_read: int = 0
     bytes_total: int = 0  # grows when an archive is opened
     names_many_users: bool = False  # set before the first message that names a user
-    verbatim: bool = False  # memr3's own export was read
-    records: list[dict[str, Any]] = field(default_factory=list)  # its lines that are no messages
+    records: list[dict[str, Any]] = field(default_factory=list)  # of a memr3 export: no messages
 
     def found(self, format_name: str) -> None:
         if format_name not in self.formats:

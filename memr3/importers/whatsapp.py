@@ -21,6 +21,8 @@ _HEADER = re.compile(
 )
 _DATE_FIRST = re.compile(f"{DATE}{JOIN}{CLOCK}", re.I)
 _CLOCK_FIRST = re.compile(f"{CLOCK}{JOIN}{DATE}", re.I)  # some locales, and text copied from a chat
+# A Japanese year, R4, or a short Buddhist one: WhatsApp began in 2552, so 67 is no 1967 or 2067.
+_OTHER_ERA = re.compile(r"R(\d\d?)\b|(?<=/)(5[2-9]|[67]\d)\b(?: BE)?")
 _QUOTE = re.compile('["“”„«»]')
 _NAME = re.compile(r"(.{1,120}?)(?::\s|\s?：|:$)")
 
@@ -54,11 +56,16 @@ def _stamp(header: re.Match[str], clock_first: bool) -> tuple[str, ...] | None:
     text = header[1] or header[2] or header[3]
     if not text.isascii():
         text = text.translate(_TIDY)
+    text = _OTHER_ERA.sub(_common_year, text)
     if match := _DATE_FIRST.fullmatch(text):
         return match.groups()
     if clock_first and (match := _CLOCK_FIRST.fullmatch(text)):
         return match.groups()[5:] + match.groups()[:5]
     return None
+
+
+def _common_year(year: re.Match[str]) -> str:
+    return str(2018 + int(year[1]) if year[1] else 1957 + int(year[2]))
 
 
 def _speaker_and_text(entry: _Entry) -> tuple[str, str] | None:

@@ -22,7 +22,7 @@ def test_an_export_comes_back_verbatim(load):
     when = datetime.fromisoformat(time)
     assert got.messages == [Message(" Hi\r\n", " 1", None, when, None, {"a": [1, None]}, "ana")]
     assert (got.times, got.log.records) == ([time], [fact])
-    assert got.log.verbatim and not got.log.names_many_users
+    assert not got.log.names_many_users
     assert load(jsonl(fact)).log.records == [fact]
 
 

@@ -22,6 +22,15 @@ from memr3.errors import InputError
         "[20/1/2562 BE, 21:23:00] ",
         "[21:23, 20/01/2019] ",
         "20/01/19 21:23:00: ",
+        "20/01/2019, 9:23 in the evening - ",
+        "20.01.19, 9:23 abends - ",
+        "20/01/2019 9:23 da noite - ",
+        "20.01.19 г., 21:23 ч. - ",
+        "2019-01-20 21 h 23 - ",
+        "20/1/19, 9:23 μ.μ. - ",
+        "20/1/19, रात 9:23 - ",
+        "20/1/62 21:23 น. - ",
+        "[1/20/R1, 21:23:00] ",
         "[20/01/2019, 9:23:00\u2009PM] - ",
     ],
 )
@@ -34,6 +43,12 @@ def test_header_variants(load, header):
 def test_twelve_am_is_midnight_and_a_zone_can_be_named(load):
     got = load("7/20/19, 12:05 AM - A: x\n7/20/19, 12:05 PM - A: y", timezone="Europe/Lisbon")
     assert got.times == ["2019-07-20T00:05:00+01:00", "2019-07-20T12:05:00+01:00"]
+
+
+def test_the_night_spans_midnight(load):
+    clocks = ["11:05 at night", "12:05 at night", "1:05 at night", "12:05 in the afternoon"]
+    got = load("".join(f"20/01/19, {clock} - A: x\n" for clock in clocks))
+    assert [time[11:13] for time in got.times] == ["23", "00", "01", "12"]
 
 
 def on(*dates):
