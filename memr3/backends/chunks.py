@@ -68,7 +68,11 @@ def _chunk(turns: list[Snippet]) -> Snippet:
     """The text has its own date line. With `session` set too, a budget would pay for it twice."""
     first, last = turns[0], turns[-1]
     text = _text(turns)
-    metadata: dict[str, object] = {"message_ids": [turn.id for turn in turns]}
+    metadata = {
+        key: value
+        for key, value in first.metadata.items()
+        if all(turn.metadata.get(key) == value for turn in turns)
+    } | {"message_ids": [turn.id for turn in turns]}
     if first.session is not None:
         metadata["session"] = first.session
     if last.time and last.time != first.time:

@@ -38,18 +38,26 @@ class Conditions:
 class Engine(Adapter):
     name: str
 
-    def __init__(self, place: str, embeddings: Any, fields: Mapping[str, str] | None) -> None:
-        if not isinstance(place, str) or not place:
-            raise InputError(f"{self.name} got {place!r:.60}. Name its collection or table.")
+    def __init__(
+        self,
+        client: Any,
+        collection: str,
+        embeddings: Any,
+        *,
+        fields: Mapping[str, str] | None = None,
+    ) -> None:
+        if not isinstance(collection, str) or not collection:
+            raise InputError(f"{self.name} got {collection!r:.60}. Name its collection or table.")
         if embeddings is None:
-            raise InputError(f"{self.name} needs the embeddings that made the vectors in {place}.")
+            raise InputError(f"{self.name} needs the embeddings that made {collection}'s vectors.")
         for name, path in (fields or {}).items():
             if name not in FIELDS or not isinstance(path, str) or not path:
                 raise InputError(
                     f"fields maps {name!r} to {path!r}. Map any of {', '.join(FIELDS)} to its "
                     'name in the engine, as in {"user": "metadata.user_id"}.'
                 )
-        self._place = place
+        self._client = client
+        self._place = collection
         self._embeddings = embedder(embeddings)
         self._fields = {name: name for name in FIELDS} | dict(fields or {})
         self._samples: dict[str, Any] = {}
@@ -72,6 +80,8 @@ class Engine(Adapter):
         """
         if any(name != path for name, path in self._fields.items()):
             raise InputError("copy_from writes the default field names. Leave fields out.")
+        if not hasattr(memory, "vectors"):
+            raise InputError(f"copy_from got {memory!r:.60}. Give a store, as in Memory(path).")
         memory.index()
         users = memory.users() if user is None else [user]
         rows = chain.from_iterable(_rows(memory, name) for name in users)

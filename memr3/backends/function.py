@@ -8,13 +8,12 @@ from memr3.backends.protocol import FILTERS, refuse_filters
 from memr3.errors import InputError
 from memr3.types import Request
 
+_OPTIONS = (*FILTERS, "exclude")
+
 
 def accepted(function: Callable[..., Any], names: Iterable[str]) -> tuple[str, ...]:
     """Those of `names` that the function declares. `**kwargs` is no promise to honour them."""
-    try:
-        parameters = inspect.signature(function).parameters
-    except (TypeError, ValueError):
-        return ()
+    parameters = _signature(function).parameters
     return tuple(name for name in names if name in parameters)
 
 
@@ -24,34 +23,42 @@ class FunctionBackend:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.name = f"the function {getattr(function, '__name__', type(function).__name__)}"
         self._function = function
-        self._options = accepted(function, (*FILTERS, "exclude"))
-        self._k_by_name = bool(accepted(function, ["k"]))
-        _check_signature(function, self.name, self._k_by_name)
-        if inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
-            type(function).__call__
-        ):
+        self._options = accepted(function, _OPTIONS)
+        self._signature = _signature(function)
+        try:
+            positional, named = self._arguments(Request("", 1))
+            self._signature.bind_partial(*positional, **named | dict.fromkeys(self._options))
+        except TypeError:  # also for (query, user), where k would be taken for the user
+            raise InputError(
+                f"{self.name} takes {self._signature}. A backend function takes (query, k)."
+            ) from None
+        if any(map(inspect.iscoroutinefunction, (function, type(function).__call__))):
             self.aretrieve = self._call
         else:
             self.retrieve = self._call
 
     def _call(self, request: Request) -> Any:
         refuse_filters(request, self.name, self._options)
-        options = {name: getattr(request, name) for name in self._options}
-        options = {name: value for name, value in options.items() if value is not None}
-        k = request.k if "exclude" in options else request.k + len(request.exclude)
-        if self._k_by_name:
-            return self._function(request.query, k=k, **options)
-        return self._function(request.query, k, **options)
+        positional, named = self._arguments(request)
+        return self._function(*positional, **named)
+
+    def _arguments(self, request: Request) -> tuple[list[Any], dict[str, Any]]:
+        """A filter that is not set keeps its default, or is None if it has none."""
+        parameters = self._signature.parameters
+        named = {
+            name: value
+            for name in self._options
+            if (value := getattr(request, name)) is not None
+            or parameters[name].default is inspect.Parameter.empty
+        }
+        k = request.k if "exclude" in named else request.k + len(request.exclude)
+        if "k" in parameters and parameters["k"].kind is not inspect.Parameter.POSITIONAL_ONLY:
+            return [request.query], named | {"k": k}
+        return [request.query, k], named
 
 
-def _check_signature(function: Callable[..., Any], name: str, k_by_name: bool) -> None:
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
     try:
-        signature = inspect.signature(function)
-    except (TypeError, ValueError):
-        return
-    try:
-        signature.bind_partial("", k=1) if k_by_name else signature.bind_partial("", 1)
-    except TypeError:
-        raise InputError(
-            f"{name} takes {signature}. A backend function takes (query, k)."
-        ) from None
+        return inspect.signature(function)
+    except (TypeError, ValueError):  # compiled code may not tell
+        return inspect.signature(lambda query, count: None)

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from numbers import Real
 from typing import Any
 
-from memr3.errors import BackendError, InputError
+from memr3.errors import InputError
 from memr3.times import parse_time
 from memr3.types import Snippet
 
@@ -21,7 +21,7 @@ def to_snippets(hits: Any) -> list[Snippet]:
     if hits is None:
         return []
     if isinstance(hits, str | bytes | Mapping) or not isinstance(hits, Iterable):
-        raise BackendError(f"it returned a {type(hits).__name__}. Return a list of hits.")
+        raise TypeError(f"it returned a {type(hits).__name__}. Return a list of hits.")
     hits = list(hits)
     snippets = [to_snippet(hit) for hit in hits]
     from_library = bool(hits) and (isinstance(hits[0], tuple) or hasattr(hits[0], "node"))
@@ -51,9 +51,8 @@ def to_snippet(hit: Any) -> Snippet:
         return make_snippet(hit.page_content, id=hit.id, metadata=hit.metadata)
     if hasattr(hit, "node") and hasattr(hit, "score"):  # from LlamaIndex
         node = hit.node
-        return make_snippet(
-            node.get_content(), id=node.id_, score=hit.score, metadata=node.metadata
-        )
+        id_ = node.id_ if "id_" in node.model_fields_set else None  # else new at each search
+        return make_snippet(node.get_content(), id=id_, score=hit.score, metadata=node.metadata)
     if hasattr(hit, "content_blocks"):  # a LangChain message
         speaker = hit.name or _SPEAKERS.get(hit.type, hit.type)
         return make_snippet(str(hit.text), id=hit.id, speaker=speaker)
@@ -65,7 +64,7 @@ def to_snippet(hit: Any) -> Snippet:
                 return make_snippet(
                     hit[key], **fields, metadata=extra | (hit.get("metadata") or {})
                 )
-    raise BackendError(
+    raise TypeError(
         f"it returned {hit!r:.80}. Each hit must be a string, a Document, a Snippet, "
         'or a dict with "id" and "text".'
     )

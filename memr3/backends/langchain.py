@@ -6,7 +6,7 @@ from typing import Any
 from memr3.backends.function import accepted
 from memr3.backends.hits import to_snippets
 from memr3.backends.protocol import refuse_filters
-from memr3.backends.waiting import Adapter
+from memr3.backends.waiting import Adapter, awaited
 from memr3.backends.widening import widened
 from memr3.calls import call
 from memr3.types import Request, Snippet
@@ -26,8 +26,15 @@ class Retriever(Adapter):
         k = request.k + len(request.exclude)
         wider = widened(self._retriever, k)
         options = {"k": k} if self._takes_k else {}
-        forms = (partial(form, request.query, **options) for form in (wider.invoke, wider.ainvoke))
-        hits = to_snippets(await call(*forms))
+        blocking, awaiting = (
+            partial(form, request.query, **options) for form in (wider.invoke, wider.ainvoke)
+        )
+        is_async_lambda = hasattr(wider, "afunc") and not hasattr(wider, "func")
+        try:
+            found = await (awaited(awaiting) if is_async_lambda else call(blocking, awaiting))
+        except NotImplementedError:  # it has only the async form
+            found = await awaited(awaiting)
+        hits = to_snippets(found)
         # A retriever with no count is passed on whole, so that masking can tell and warn.
         return hits if wider is self._retriever else hits[:k]
 

@@ -20,6 +20,7 @@ _USER = "{user}"
 _TEXT_KEYS = ("text", "content", "memory", "page_content", "data")
 _MOST_UNRANKED = 10_000
 _LONGEST_PAGE = 1000
+_DEEPEST_USER = 4  # as in ("app", "team", "users", user, "notes")
 
 
 class LangGraphStore:
@@ -103,7 +104,9 @@ class LangGraphStore:
 
     def _check_layout(self, user: str) -> None:
         """Finding nothing is normal, unless this user's items are in a place we did not look."""
-        for place in ({"prefix": (user,)}, {"suffix": (user,)}, {"prefix": ("*", user)}):
+        places = [{"prefix": ("*",) * depth + (user,)} for depth in range(_DEEPEST_USER)]
+        places.append({"suffix": (user,)})
+        for place in places:
             for namespace in self._store.list_namespaces(**place, limit=1):
                 if user in namespace and self._store.search(namespace, limit=1):
                     raise BackendError(

@@ -21,7 +21,8 @@ class MaskedBackend:
     def __init__(self, source: Any) -> None:
         self._backend = as_backend(source)
         self._checked_k = False
-        self.name: str = getattr(self._backend, "name", None) or type(self._backend).__name__
+        name = getattr(self._backend, "name", None)
+        self.name = name if name and isinstance(name, str) else type(self._backend).__name__
         self.round_tokens: int | None = getattr(self._backend, "round_tokens", None)
 
     async def search(
@@ -69,16 +70,13 @@ class MaskedBackend:
             )
             if isawaitable(pending := hits):  # from `async def retrieve`, or a lambda around one
                 hits = await awaited(lambda: pending, timeout)
+            return to_snippets(hits)
         except MemR3Error:
             raise
         except Exception as error:
             if deadline is not None and time.monotonic() >= deadline:
                 raise OutOfTimeError("the time budget ended during a search") from error
-            if isinstance(error, TimeoutError) and timeout:
+            if isinstance(error, TimeoutError) and timeout and not error.args:  # not its own
                 message = f"{self.name} gave no reply in {timeout:g} s. Raise timeout."
                 raise BackendError(message) from error
             raise BackendError(f"{self.name} failed: {type(error).__name__}: {error}") from error
-        try:
-            return to_snippets(hits)
-        except Exception as error:  # a generator's own errors come only now
-            raise BackendError(f"{self.name} failed: {error}") from error

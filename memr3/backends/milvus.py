@@ -1,9 +1,8 @@
 """A Milvus collection."""
 
-from collections.abc import Mapping
 from datetime import datetime
 from math import ceil, floor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from memr3.backends.engine import Conditions, Engine, Row, as_integer
 from memr3.backends.waiting import either
@@ -40,18 +39,7 @@ class Milvus(Engine):
     """
 
     name = "Milvus"
-
-    def __init__(
-        self,
-        client: Any,
-        collection: str,
-        embeddings: Any,
-        *,
-        fields: Mapping[str, str] | None = None,
-    ) -> None:
-        super().__init__(collection, embeddings, fields)
-        self._client = client
-        self._known: _Schema | None = None
+    _known: _Schema | None = None
 
     async def _nearest(
         self, vector: list[float], k: int, conditions: Conditions

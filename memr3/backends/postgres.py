@@ -52,7 +52,7 @@ class Postgres(Engine):
         fields: Mapping[str, str] | None = None,
         distance: str = "cosine",
     ) -> None:
-        super().__init__(table, embeddings, fields)
+        super().__init__(connection, table, embeddings, fields=fields)
         if distance not in _DISTANCES:
             raise InputError(f"distance is {distance!r}. Give one of: {', '.join(_DISTANCES)}.")
         way_in = getattr(connection, "getconn", None) or getattr(connection, "execute", None)
@@ -62,7 +62,6 @@ class Postgres(Engine):
                 "pool, or a connection string. They serve aask too."
             )
         self._psycopg = require("psycopg", "postgres")
-        self._connection = connection
         self._operator, self._best = _DISTANCES[distance]
         self._table = ".".join(map(_name, table.split(".")))
         self._vectors: list[str] = []
@@ -148,7 +147,7 @@ class Postgres(Engine):
     def _cursor(self, *, read_only: bool = False) -> Iterator[Any]:
         """In a transaction of its own, or in a savepoint of the caller's."""
         with ExitStack() as stack:
-            connection = self._connection
+            connection = self._client
             if isinstance(connection, str):
                 connection = stack.enter_context(self._psycopg.connect(connection))
             elif hasattr(connection, "getconn"):

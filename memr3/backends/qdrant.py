@@ -26,19 +26,11 @@ class Qdrant(Engine):
     """
 
     name = "Qdrant"
+    _space: tuple[str | None, int] | None = None
 
-    def __init__(
-        self,
-        client: Any,
-        collection: str,
-        embeddings: Any,
-        *,
-        fields: Mapping[str, str] | None = None,
-    ) -> None:
-        super().__init__(collection, embeddings, fields)
-        self._client = client
-        self._models = require("qdrant_client.models", "qdrant")
-        self._space: tuple[str | None, int] | None = None
+    @property
+    def _models(self) -> Any:
+        return require("qdrant_client.models", "qdrant")
 
     async def _nearest(
         self, vector: list[float], k: int, conditions: Conditions

@@ -61,8 +61,7 @@ class RAG:
         self._reranker = reranker
         self._candidates = candidates
         made = chunks(_read(texts), chunk_tokens)
-        vectors = self._embeddings.embed_documents([c.text for c in made]) if made else None
-        self._fill(made, np.zeros((0, 1), np.float32) if vectors is None else _unit(vectors))
+        self._fill(made, self._embedded(made) if made else np.zeros((0, 1), np.float32))
 
     @classmethod
     def from_files(
@@ -130,6 +129,12 @@ class RAG:
         best = sorted(zip(scores, rows, strict=True), key=lambda pair: -pair[0])[: request.k]
         return [self.chunks[row].model_copy(update={"score": s}, deep=True) for s, row in best]
 
+    def _embedded(self, made: list[Snippet]) -> NDArray[np.float32]:
+        try:
+            return _unit(self._embeddings.embed_documents([chunk.text for chunk in made]))
+        except Exception as error:
+            raise BackendError(f"RAG could not embed: {type(error).__name__}: {error}") from error
+
     def _fill(self, made: list[Snippet], matrix: NDArray[np.float32]) -> None:
         self.chunks = made
         self._rows = {chunk.id: row for row, chunk in enumerate(made)}
@@ -178,7 +183,7 @@ def _read(texts: Any) -> Iterator[Snippet]:
     for number, item in enumerate(texts, 1):
         try:
             snippet = to_snippet(item._asdict() if hasattr(item, "_asdict") else item)
-        except BackendError:
+        except TypeError:
             raise InputError(
                 f'text {number} is {item!r:.60}. Give a string, a Document, or a dict with "text".'
             ) from None

@@ -5,7 +5,7 @@ from typing import Any
 
 # Attributes, less any leading underscore, that hold a number of hits or a part that has one.
 _COUNTS = frozenset(
-    "k top_k top_n top_k_results num_results max_results fetch_k limit "
+    "k top_k top_n top_k_results n_results num_results max_results fetch_k limit "
     "similarity_top_k sparse_top_k hybrid_top_k".split()
 )
 _PARTS = frozenset(
@@ -24,7 +24,8 @@ def widened(retriever: Any, k: int) -> Any:
         return retriever if same else parts
     if hasattr(retriever, "generate_prompt"):  # a chat model in a chain: its top_k is for sampling
         return retriever
-    state = getattr(retriever, "__dict__", {})
+    private = getattr(retriever, "__pydantic_private__", None) or {}
+    state = {**getattr(retriever, "__dict__", {}), **private}
     changes: dict[str, Any] = {}
     for name, value in state.items():
         if name.lstrip("_") in _COUNTS and type(value) is int:
@@ -39,7 +40,8 @@ def widened(retriever: Any, k: int) -> Any:
     if not changes:
         return retriever
     wider = copy(retriever)
-    vars(wider).update(changes)
+    for name, value in changes.items():
+        (wider.__pydantic_private__ if name in private else vars(wider))[name] = value
     return wider
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from pydantic import BaseModel, Field
 
@@ -29,7 +29,7 @@ def memory_tool(
     def asked(question: str, config: RunnableConfig) -> dict[str, Any]:
         if not question.strip():  # the model's mistake, so the model is told
             raise ToolException("The question is empty. Ask in words.")
-        return asked_now(question, calling_user(fixed, config))
+        return asked_now(question, calling_user(fixed, ensure_config(config)))
 
     # The loop inherits the tool's own config, and so its place in a trace.
     def search(question: str, config: RunnableConfig) -> tuple[str, Answer]:

@@ -27,6 +27,7 @@ _QUERY = "What was bought at the market?"
 _START = datetime(2024, 3, 1, 10, tzinfo=UTC)
 # Names that a backend finds something for only if it reads them as patterns or as code.
 _STRANGERS = ("an", "an_", "ana ", "%", "*", "x' OR '1'='1", 'x" or "1" == "1', "x\\", "memories")
+_CRASHES = (TypeError, AttributeError, NameError)  # faults in its code, and so no refusal
 
 
 class Conformance(NamedTuple):
@@ -163,7 +164,9 @@ class _Suite:
     def _refuses(self, **changes: Any) -> bool:
         try:
             self._search(**changes)
-        except MemR3Error:
+        except MemR3Error as error:
+            if isinstance(error.__cause__, _CRASHES):
+                raise
             return True
         return False
 

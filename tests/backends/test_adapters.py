@@ -229,3 +229,64 @@ def test_a_zep_failure_names_zep(zep, zep_server):
     with pytest.raises(MemR3Error, match="Zep failed: UnauthorizedError") as raised:
         MemR3(zep).ask("Where does Ana live?", user="ana")
     assert raised.value.partial.question == "Where does Ana live?"
+
+
+def test_a_private_count_is_widened_in_a_copy():
+    class Private(BaseRetriever):
+        _n_results: int = 2
+
+        def _get_relevant_documents(self, query):
+            return [Document(note["text"]) for note in NOTES][: self._n_results]
+
+    retriever = Private()
+    assert len(search(retriever, k=7)) == 7
+    assert len(retriever.invoke("market")) == 2
+
+
+def test_a_retriever_that_is_only_async_serves_ask():
+    async def find(query):
+        return [Document("Found.")]
+
+    class OnlyAsync(BaseRetriever):
+        def _get_relevant_documents(self, query):
+            raise NotImplementedError
+
+        async def _aget_relevant_documents(self, query):
+            return await find(query)
+
+    assert texts(search(OnlyAsync())) == texts(search(RunnableLambda(find))) == ["Found."]
+
+
+def test_a_reply_that_holds_no_hits_names_the_retriever():
+    with pytest.raises(MemR3Error, match=r"RunnableLambda failed: .*Return a list of hits"):
+        search(RunnableLambda(lambda query: "some text"))
+
+
+def test_llamaindex_nodes_made_at_each_search_are_masked():
+    from llama_index.core.retrievers import BaseRetriever
+    from llama_index.core.schema import NodeWithScore, TextNode
+
+    class Fresh(BaseRetriever):
+        def _retrieve(self, query):
+            return [NodeWithScore(node=TextNode(text=note["text"])) for note in NOTES]
+
+    first = search(Fresh())
+    second = search(Fresh(), exclude=[hit.id for hit in first])
+    assert texts(first + second) == [note["text"] for note in NOTES[:10]]
+
+
+def test_llamaindex_nodes_of_an_index_keep_the_ids_it_gave():
+    from llama_index.core import Document, MockEmbedding, VectorStoreIndex
+
+    index = VectorStoreIndex.from_documents(
+        [Document(text="A note.")], embed_model=MockEmbedding(4)
+    )
+    assert [hit.id for hit in search(index)] == list(index.docstore.docs)
+
+
+def test_a_user_deep_in_a_namespace_is_not_taken_for_one_with_nothing():
+    store = InMemoryStore()
+    store.put(("app", "users", "ana", "notes"), "1", {"text": "Market note."})
+    with pytest.raises(MemR3Error, match="Say where users are"):
+        search(store, user="ana")
+    assert search(store, user="ben") == []

@@ -185,6 +185,7 @@ def changed(**fields):
     [
         (lambda search, r: search(replace(r, user="ana")), "users: .*wrongly found"),
         (lambda search, r: search(replace(r, until=None)), "until=.*wrongly found"),
+        (lambda search, r: r.since > "2024" if r.since else search(r), "filters: .*TypeError"),
         (filter_after_top_k, "session='s2'.*never found"),
         (lambda search, r: search(replace(r, k=3, exclude=frozenset())), "masking: .*never found"),
         (lambda search, r: search(replace(r, query="market")), "relevance"),

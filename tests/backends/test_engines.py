@@ -254,3 +254,8 @@ def test_postgres_reads_times_of_any_type(postgres, postgres_url, kind):
     [hit] = search(backend, since=ten, until=ten.replace(tzinfo=UTC))
     assert hit.time.replace(tzinfo=None) == ten
     assert search(backend, since=ten.replace(minute=1)) == []
+
+
+def test_copy_from_takes_a_store_and_not_its_path():
+    with pytest.raises(MemR3Error, match=r"Memory\(path\)"):
+        Qdrant(None, "chats", EMBEDDINGS).copy_from("chats.db")

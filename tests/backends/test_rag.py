@@ -93,3 +93,19 @@ def test_an_empty_rag_finds_nothing(tmp_path):
 def test_bad_input(make, message):
     with pytest.raises(MemR3Error, match=message):
         make()
+
+
+def test_a_chunk_keeps_the_metadata_that_its_turns_share():
+    turns = [{"text": "Hello.", "source": "chat.txt", "line": n, **SAID} for n in (1, 2)]
+    [chunk] = RAG(turns, FAKE).chunks
+    assert chunk.metadata["source"] == "chat.txt"
+    assert "line" not in chunk.metadata
+
+
+def test_an_embedder_that_fails_gives_our_error():
+    class Down(DeterministicFakeEmbedding):
+        def embed_documents(self, texts):
+            raise ConnectionError("refused")
+
+    with pytest.raises(MemR3Error, match="RAG could not embed: ConnectionError: refused"):
+        RAG(["A note."], Down(size=4))

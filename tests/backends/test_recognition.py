@@ -29,6 +29,8 @@ LIBRARIES = {"llama_index", "mem0", "zep_cloud", "qdrant_client", "pymilvus", "p
         ([], "empty"),
         ({"a:b": lambda query, k: []}, "no colon"),
         (lambda query: [], r"takes \(query, k\)"),
+        (lambda query, user=None: [], r"takes \(query, k\)"),
+        (lambda query, exclude: [], r"takes \(query, k\)"),
         (None, "Pass a Memory"),
     ],
 )
@@ -43,6 +45,36 @@ def test_a_retrieve_method_may_take_query_and_k():
             return [f"{query} {k}"]
 
     assert texts(search(Mine(), "q", k=1)) == ["q 1"]
+
+
+def test_k_may_be_positional_only():
+    assert texts(search(lambda query, k, /: [f"{query} {k}"], "q", k=1)) == ["q 1"]
+
+
+def test_a_filter_that_is_not_set_is_none_or_its_default():
+    def find(query, k, user, since, session="main"):
+        return [f"{user} {since} {session}"]
+
+    assert texts(search(find, user="ana")) == ["ana None main"]
+
+
+def test_a_name_that_is_no_string_gives_way_to_the_class():
+    class Mine:
+        def name(self):
+            return "mine"
+
+        def retrieve(self, request):
+            return ["Found."]
+
+    assert search([Mine()])[0].metadata["backend"] == "Mine"
+
+
+def test_a_backends_own_timeout_is_not_blamed_on_ours():
+    def find(query, k):
+        raise TimeoutError("the socket timed out")
+
+    with pytest.raises(MemR3Error, match="find failed: TimeoutError: the socket"):
+        MemR3(find, timeout=30).ask("Anything?")
 
 
 def test_an_async_backend_stays_on_one_loop_under_ask():

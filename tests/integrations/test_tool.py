@@ -198,3 +198,10 @@ def test_the_retriever_puts_evidence_first(mode):
 def test_the_retriever_ignores_no_option(memory, options):
     with pytest.raises(MemR3Error, match=next(iter(options))):
         MemR3(memory).as_retriever().invoke(WHERE, **options)
+
+
+def test_run_works_with_no_config_and_inherits_the_callers(memory):
+    tool = MemR3(memory).as_tool()
+    assert cities(tool.run(WHERE)) == {"Lima"}
+    caller = RunnableLambda(lambda question: tool.run(question))
+    assert cities(caller.invoke(WHERE, {"configurable": {"user": "ana"}})) == {"Porto"}
