@@ -8,6 +8,7 @@ from memr3.llm.tokens import snippet_tokens
 from memr3.types import Snippet, Step
 
 DEFAULT_K = 5
+_UNLIMITED = 1e12
 _SHORT_TURN_TOKENS = 14
 _LEAST_USEFUL_TOKENS = 8
 
@@ -24,7 +25,7 @@ class Allowance:
     def __init__(self, settings: Settings, round_tokens: int | None, steps: Sequence[Step]) -> None:
         spent = sum(step.usage.context_tokens for step in steps)
         self._sessions = {snippet.session for step in steps for snippet in step.snippets}
-        self._in_run = (settings.token_budget or float("inf")) - spent
+        self._in_run = min(settings.token_budget or _UNLIMITED, _UNLIMITED) - spent
         self._for_turns = self._for_documents = float("inf")
         self.k = int(settings.k or DEFAULT_K)
         if settings.k is None and round_tokens:
@@ -33,7 +34,7 @@ class Allowance:
             self._for_turns = self._in_run if is_last_of_budget else min(round_tokens, self._in_run)
             # A question over documents is answered in hops, so there the budget is spread.
             self._for_documents = min(self._for_turns, self._in_run / rounds_left)
-            self.k = max(DEFAULT_K, int(self._for_turns) // _SHORT_TURN_TOKENS)
+            self.k = max(DEFAULT_K, int(min(self._for_turns, 1e6)) // _SHORT_TURN_TOKENS)
 
     def take(self, hits: Sequence[Snippet]) -> Taken:
         """The best hits that fit. One that is too long is passed over for shorter ones."""

@@ -2,6 +2,7 @@
 
 import re
 from difflib import SequenceMatcher
+from itertools import pairwise
 
 _PIECE = re.compile(r"[\u2e80-\ud7ff]|[^\W_\u2e80-\ud7ff]+")  # a word, or one CJK character
 _LEAST_SHARE = 0.6  # of the quote's words must stand in the source, in order
@@ -14,7 +15,7 @@ def source_words(quote: str, text: str) -> str | None:
     wanted = [piece.casefold() for piece in _PIECE.findall(quote)]
     if quote and quote in text and (wanted or quote == text.strip()):
         return quote
-    pieces = list(_PIECE.finditer(text))
+    pieces = _likeliest_stretch(list(_PIECE.finditer(text)), wanted)
     matcher = SequenceMatcher(None, wanted, [p[0].casefold() for p in pieces], autojunk=False)
     # Matching words that stand far apart are chance, so keep the best cluster of them.
     clusters: list[list[int]] = []
@@ -26,3 +27,16 @@ def source_words(quote: str, text: str) -> str | None:
     if not best or len(best) < _LEAST_SHARE * len(wanted):
         return None
     return text[pieces[best[0]].start() : pieces[best[-1]].end()]
+
+
+def _likeliest_stretch(pieces: list[re.Match[str]], wanted: list[str]) -> list[re.Match[str]]:
+    """Aligning is slow, so a long text is cut to where most of the quote's word pairs are."""
+    width, pairs = 4 * len(wanted) + 200, set(pairwise(wanted))
+
+    def shared(start: int) -> int:
+        return len(
+            pairs.intersection(pairwise(p[0].casefold() for p in pieces[start : start + width]))
+        )
+
+    start = max(range(0, max(1, len(pieces) - width // 2), width // 2), key=shared)
+    return pieces[start : start + width]

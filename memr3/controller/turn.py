@@ -11,7 +11,7 @@ from memr3.controller.settings import Settings
 from memr3.controller.state import Run, State
 from memr3.controller.tracker import Tracker
 from memr3.errors import MemR3Error, OutOfTimeError
-from memr3.reasoners.extractive import quoted_answer
+from memr3.reasoners.extractive import NOTHING_READ, quoted_answer
 from memr3.reasoners.protocol import Reading, Situation
 from memr3.types import Action, Answer, Step, StopReason, Usage
 
@@ -104,9 +104,16 @@ class Turn:
         self._close_step()
         steps = [*self.earlier, self.step]
         usage = sum((step.usage for step in self.earlier), Usage()) + self.step.usage
+        quoted = (
+            ""
+            if text
+            else quoted_answer(self.question.text, self.tracker.evidence, self.tracker.open_gaps)
+        )
+        if self.progress["spent"] and not (self.tracker.snippets or self.step.snippets):
+            quoted = NOTHING_READ
         return Answer(
             question=self.question.text,
-            text=text or quoted_answer(self.question.text, self.tracker.evidence),
+            text=text or quoted,
             evidence=self.tracker.evidence,
             gaps=self.tracker.open_gaps,
             snippets=[*self.tracker.snippets, *self.step.snippets],

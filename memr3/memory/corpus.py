@@ -5,6 +5,7 @@ The store is the truth. This view loads on the first search, and then follows ap
 
 import sqlite3
 from collections.abc import Hashable, Iterable, Iterator
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,7 @@ class Corpus:
         self.speakers = Speakers()
         self.years: set[int] = set()
         self.mean_tokens = 1.0
+        self.utc_offset = 0.0  # seconds; the latest message's clock stands for the user's
         self.thread_tokens: NDArray[np.float64] = np.empty(0)
         self.postings = Postings(user.key)
         self.vectors = Vectors()
@@ -59,6 +61,8 @@ class Corpus:
                 self._append(rows)
             self.postings.extend(db, self.keys, known)
             self.user = user
+            if len(self) > known:
+                self.utc_offset = _utc_offset(db, int(self.keys[-1]) >> PART_BITS)
         if with_vectors:
             self.vectors.catch_up(db, user, self.keys)
 
@@ -100,6 +104,12 @@ class Corpus:
         self.before = np.concatenate([self.before, before])
         self.after = np.concatenate([self.after, np.full(len(before), NO_ROW)])
         self.after[before[before != NO_ROW]] = first + np.flatnonzero(before != NO_ROW)
+
+
+def _utc_offset(db: sqlite3.Connection, message: int) -> float:
+    (time,) = db.execute("SELECT time FROM messages WHERE key = ?", (message,)).fetchone() or [None]
+    offset = datetime.fromisoformat(time).utcoffset() if time else None
+    return offset.total_seconds() if offset else 0.0
 
 
 def _thread_names(rows: Iterable[tuple[Any, ...]]) -> Iterator[Hashable]:

@@ -10,13 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memr3.memory.corpus import Corpus
-from memr3.memory.postings import Rows
+from memr3.memory.postings import Posting, Rows
 from memr3.memory.query import Query
 from memr3.text.periods import Mention, Period
+from memr3.text.related import related_terms
 
 Scores = NDArray[np.float32]
 
 _K1, _B = 1.2, 0.5
+_RELATED = 0.4
+_MOST_TERMS = 64
 _DAY = 86400
 # People tell of an event in the days after it, and less often in the days before.
 _FADE_AFTER, _FADE_BEFORE = 7 * _DAY, 3 * _DAY
@@ -49,14 +52,25 @@ def bm25(
 def match_terms(db: sqlite3.Connection, corpus: Corpus, query: Query) -> list[TermMatch]:
     matches = []
     for term in query.terms:
-        rows, counts = corpus.postings.of(db, term, corpus.keys)
+        rows, counts = _with_related(db, corpus, term)
         # Where its bearer takes part, a name is mostly a greeting. Elsewhere it is a topic.
         for speaker in query.names.get(term, ()):
             absent = ~corpus.threads_of(speaker)[corpus.thread[rows]]
             rows, counts = rows[absent], counts[absent]
         if len(rows):
             matches.append(TermMatch(corpus, rows, counts))
-    return matches
+    return sorted(matches, key=lambda match: len(match.rows))[:_MOST_TERMS]  # the rarest
+
+
+def _with_related(db: sqlite3.Connection, corpus: Corpus, term: str) -> Posting:
+    """ "Moved" counts a little for "live"."""
+    own = corpus.postings.of(db, term, corpus.keys)
+    others = [corpus.postings.of(db, t, corpus.keys) for t in related_terms(term) - {term}]
+    if not others:
+        return own
+    rows, places = np.unique(np.concatenate([p.rows for p in (own, *others)]), return_inverse=True)
+    counts = np.concatenate([own.counts, *(_RELATED * p.counts for p in others)])
+    return Posting(rows, np.bincount(places, counts).astype(np.float32))
 
 
 def nearness(instants: NDArray[np.float64], spans: Sequence[tuple[float, float]]) -> Scores:
@@ -71,7 +85,8 @@ def nearness(instants: NDArray[np.float64], spans: Sequence[tuple[float, float]]
 def date_spans(dates: Sequence[Mention], corpus: Corpus) -> list[tuple[float, float]]:
     """Each named period, in seconds. "In May" stands for the May of every year in memory."""
     periods = (p for m in dates for p in (_each_year(m, corpus) if m.any_year else [m.period]))
-    return [(_midnight(first), _midnight(last) + _DAY - 1) for first, last in periods]
+    start = -corpus.utc_offset
+    return [(start + _midnight(a), start + _midnight(b) + _DAY - 1) for a, b in periods]
 
 
 def _each_year(mention: Mention, corpus: Corpus) -> Iterator[Period]:

@@ -2,13 +2,13 @@
 
 import re
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from enum import IntFlag
 from itertools import pairwise
 from math import ceil
 
 from memr3.llm.tokens import estimate_tokens
-from memr3.text.sentences import Span, sentence_spans
+from memr3.text.sentences import Span, short_spans
 from memr3.text.words import terms
 
 INDEX_VERSION = 1  # raise it when splitting, terms or traits change: stores then index afresh
@@ -77,7 +77,8 @@ def split(text: str) -> list[Span]:
         return [(0, len(text))]
     size = tokens / ceil(tokens / PASSAGE_TOKENS)
     starts, filled = [0], 0
-    for start, cost in _short_pieces(text):
+    for start, stop in short_spans(text, _is_short):
+        cost = estimate_tokens(text[start:stop])
         if filled and filled + cost / 2 > size:
             starts.append(start)
             filled = 0
@@ -87,17 +88,8 @@ def split(text: str) -> list[Span]:
     return list(pairwise([*starts, len(text)]))
 
 
-def _short_pieces(text: str) -> Iterator[tuple[int, int]]:
-    """Each sentence's start and tokens. One that is too long is halved, at a space if it can be."""
-    waiting = sentence_spans(text)[::-1]
-    while waiting:
-        start, stop = waiting.pop()
-        if (cost := estimate_tokens(text[start:stop])) <= PASSAGE_TOKENS:
-            yield start, cost
-        else:
-            middle = (start + stop) // 2
-            cut = text.rfind(" ", (start + middle) // 2, middle) + 1 or middle
-            waiting += [(cut, stop), (start, cut)]
+def _is_short(text: str) -> bool:
+    return 3 * len(text) <= PASSAGE_TOKENS or estimate_tokens(text) <= PASSAGE_TOKENS
 
 
 def _rough_tokens(text: str) -> int:

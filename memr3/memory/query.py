@@ -10,7 +10,6 @@ from memr3.text.periods import Mention
 from memr3.text.questions import asks_when, whose_words
 from memr3.text.words import key_terms, terms
 
-_MOST_TERMS = 64
 _DATE_MARKS = re.compile("[年月日号號]")
 
 
@@ -26,14 +25,15 @@ class Query:
 
 def read_query(text: str, now: datetime | None, corpus: Corpus) -> Query:
     dates = mentions(text, now) if corpus.years else []
-    undated = text
-    for date in sorted(dates, reverse=True):
-        undated = f"{undated[: date.start]} {undated[date.stop :]}"
+    letters = list(text)
+    for date in dates:
+        letters[date.start : date.stop] = " " * (date.stop - date.start)
+    undated = "".join(letters)
     # Numbers and months stay as words too, since a text may state the date that is asked for.
     stated = " ".join(text[d.start : d.stop] for d in dates if not d.is_relative)
     stated = _DATE_MARKS.sub(" ", stated)
-    wanted = list(dict.fromkeys(key_terms(f"{undated} {stated}") or terms(text)))[:_MOST_TERMS]
-    names = corpus.speakers.named_in(text, wanted)
+    wanted = list(dict.fromkeys(key_terms(f"{undated} {stated}") or terms(text)))
+    names = corpus.speakers.named_in(text)
     speakers = list(dict.fromkeys(speaker for named in names.values() for speaker in named))
     if not speakers and (role := whose_words(text)) in corpus.speakers.numbers:
         speakers = [corpus.speakers.numbers[role]]

@@ -19,6 +19,8 @@ def reranked(reranker: Reranker, query: str, snippets: Sequence[Snippet], odds: 
     texts = [f"{hit.speaker}: {hit.text}" if hit.speaker else hit.text for hit in snippets]
     try:
         scores = np.array(reranker(query, texts), np.float32).reshape(len(texts))
+        if not np.isfinite(scores).all():
+            raise ValueError("a score is not finite")
     except MemR3Error:
         raise
     except Exception as error:

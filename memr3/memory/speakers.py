@@ -1,41 +1,48 @@
 """Who speaks in a user's memory, and in which threads."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from memr3.memory.postings import Rows
-from memr3.text.words import key_terms
+from memr3.text.names import is_named
+from memr3.text.words import key_words, terms
 
 
 class Speakers:
     def __init__(self) -> None:
         self.numbers: dict[str | None, int] = {}
         self._by_term: dict[str, list[int]] = {}
+        self._first_names: set[str] = set()
         self._threads: dict[int, tuple[int, NDArray[np.bool_]]] = {}  # rows looked at, and result
 
     def number(self, names: Sequence[str | None]) -> list[int]:
         for name in dict.fromkeys(names):
             if name not in self.numbers:
-                for term in set(key_terms(name or "")):
+                for term in set(terms(name or "")):
                     self._by_term.setdefault(term, []).append(len(self.numbers))
+                if name and name.istitle() and len(name) > 2:
+                    self._first_names.add(name.split()[0])
                 self.numbers[name] = len(self.numbers)
         return [*map(self.numbers.__getitem__, names)]
 
-    def named_in(self, text: str, terms: Iterable[str]) -> dict[str, list[int]]:
-        """The speakers that each term names.
+    def named_in(self, text: str) -> dict[str, list[int]]:
+        """The speakers that the text's terms name, in the order named.
 
-        One word of a name will do, as "Ana" for "Ana Reis". Chinese terms are single characters
-        and pairs, so there the whole name must stand in the text.
+        Of "Ana Reis" and "Ana Silva", the one with more of their name in the text is meant.
         """
         names = list(self.numbers)
-        named = {
-            term: [n for n in self._by_term[term] if term < "\u0e00" or str(names[n]) in text]
-            for term in terms
-            if term in self._by_term
-        }
-        return {term: numbers for term, numbers in named.items() if numbers}
+        found = [term for term, *_ in key_words(text, self._first_names) if term in self._by_term]
+        votes = Counter(number for term in set(found) for number in self._by_term[term])
+        named = {}
+        for term in found:
+            numbers = [n for n in self._by_term[term] if is_named(str(names[n]), text)]
+            if numbers:
+                most = max(votes[number] for number in numbers)
+                named[term] = [number for number in numbers if votes[number] == most]
+        return named
 
     def threads_of(self, number: int, speaker: Rows, thread: Rows, size: int) -> NDArray[np.bool_]:
         """For each of `size` threads, whether this speaker takes part."""

@@ -32,15 +32,17 @@ _PATTERNS = [  # the most exact first: a later one cannot claim the same words
 
 def calendar_dates(text: str) -> list[Mention]:
     found: list[Mention] = []
+    claimed = bytearray(len(text))
     for pattern in _PATTERNS:
         for match in pattern.finditer(text):
-            if any(match.start() < other.stop and other.start < match.end() for other in found):
+            if any(claimed[match.start() : match.end()]):
                 continue
             parts = match.groupdict()
             try:
                 period = _period(**parts)
             except ValueError:  # 31 February
                 continue
+            claimed[match.start() : match.end()] = b"\1" * len(match[0])
             found.append(Mention(*match.span(), period, any_year=not parts.get("year")))
     return sorted(found)
 

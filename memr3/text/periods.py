@@ -1,6 +1,7 @@
 """Spans of calendar days, and how to write them."""
 
 from calendar import monthrange
+from contextlib import suppress
 from datetime import date, timedelta
 from typing import NamedTuple
 
@@ -40,12 +41,15 @@ class Mention(NamedTuple):
     any_year: bool = False
     is_relative: bool = False
 
-    def is_near(self, day: date) -> bool:
-        """Whether `day` is in the period or the week after, when people still tell of it."""
-        first, last = self.period
-        years = day.year - first.year if self.any_year else 0
-        shifted = day.toordinal() - round(365.2425 * years)
-        return first.toordinal() - self.any_year <= shifted <= last.toordinal() + 7
+    def overlaps(self, other: Period, slack: int = 0) -> bool:
+        """Whether `other` meets the period, or the `slack` days after it."""
+        first, last = (day.toordinal() for day in self.period)
+        if self.any_year:
+            with suppress(ValueError):  # 29 February
+                first, last = (
+                    day.replace(year=other.first.year).toordinal() for day in self.period
+                )
+        return other.first.toordinal() <= last + slack and first <= other.last.toordinal()
 
 
 def spell(day: date) -> str:

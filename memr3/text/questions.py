@@ -2,13 +2,17 @@
 
 import re
 
+from memr3.text.sentences import sentences
+from memr3.text.words import key_terms
+
 _WHEN = re.compile(
     r"^\W*(?:\w+ ){0,2}when\b|\bhow long\b|\b(?:what|which) (?:year|month|week|day|date)\b"
     r"|\bhow many (?:days|weeks|months|years)\b|什么时候|哪一?天|哪一?年|几月|几号|多久|何时|いつ",
     re.IGNORECASE,
 )
 _LISTENER_SAID = re.compile(
-    r"\b(?<!can )(?<!could )(?<!do )(?<!would )(?<!will )your?\b|你(?:曾经?|之前|当时)?(?:给|向|为|推荐|建议|说)",
+    r"\b(?<!can )(?<!could )(?<!do )(?<!would )(?<!will )your?\b"
+    r"|你(?:曾经?|之前|当时)?(?:给|向|为|推荐|建议|说)",
     re.IGNORECASE,
 )
 _LIST = re.compile(
@@ -17,6 +21,14 @@ _LIST = re.compile(
     r"|\bhow many\b|\b(?:all|both|some|total)\b|哪些|多少[次个]|几[次个]|所有",
     re.IGNORECASE,
 )
+_PAST = re.compile(r"\b(?:did|was|were|had|when|first|used)\b|曾经|以前|[了过]|ました|でした", re.I)
+_COMPARES = re.compile(r"\b(?:and|or|both|than|same|between|common)\b|[和与]|还是", re.IGNORECASE)
+_KIND_OF_ANSWER = re.compile(
+    r"\b(?:what|which|how many) (city|town|country|place|colou?r|date|(?:year|month|week|day)s?)\b"
+    r"|\b(right) now\b",
+    re.IGNORECASE,
+)
+_POINTS_BACK = re.compile(r"\b(?:he|she|it|they|him|her|them|that|this|those|one)\b|[他她它]", re.I)
 _ASKER = re.compile(r"\b(?:i|my)\b|我|私", re.IGNORECASE)
 
 
@@ -34,3 +46,29 @@ def whose_words(question: str) -> str:
 def asks_for_list(question: str) -> bool:
     """Whether the answer is several things, or a count of them."""
     return bool(_LIST.search(question))
+
+
+def asks_about_now(question: str) -> bool:
+    """Whether the latest statement is the one that counts."""
+    return not _PAST.search(question)
+
+
+def compares(question: str) -> bool:
+    return bool(_COMPARES.search(question))
+
+
+def kinds_of_answer(question: str) -> list[str]:
+    """Words like the "city" of "which city", which an answer has no need to repeat."""
+    return [match[1] or match[2] for match in _KIND_OF_ANSWER.finditer(question)]
+
+
+def the_question(text: str) -> str:
+    """Without what follows the last question mark, and without a preamble that it can spare."""
+    parts = sentences(text)
+    asking = [n for n, part in enumerate(parts) if part.endswith(("?", "？"))]
+    if not asking or parts[-1].startswith("("):  # in brackets is what a follow-up points back to
+        return text
+    stands_alone = len(key_terms(parts[asking[-1]])) >= 2 and not _POINTS_BACK.search(
+        parts[asking[-1]]
+    )
+    return " ".join(parts[asking[0] if stands_alone else 0 : asking[-1] + 1])

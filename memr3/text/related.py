@@ -6,7 +6,8 @@ from memr3.text.words import terms
 FRAMING_TERMS = frozenset(
     terms(
         "kind type sort name called mention tell say remind remember know please located "
-        "currently recently usually often long ago time thing get go"
+        "currently current recently usually often long ago time thing get go happen talk discuss "
+        "chat speak thanks anymore latest"
     )
 )
 
@@ -40,11 +41,15 @@ allergy allergic: allergy allergic
 die death: die death passed
 """
 _TABLE = {
-    asked: frozenset(terms(answers))
+    asked: answers.strip()
     for words, answers in (line.split(":") for line in _RELATED.strip().splitlines())
     for asked in terms(words)
 }
 
 
+def related_words(term: str) -> str:
+    return _TABLE.get(term, "")
+
+
 def related_terms(term: str) -> frozenset[str]:
-    return _TABLE.get(term, frozenset())
+    return frozenset(terms(related_words(term)))

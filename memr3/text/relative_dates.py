@@ -50,18 +50,32 @@ _WEEKDAY = "|".join([*WEEKDAYS, "mon|tues|tue|wed|thurs|thu|fri|sat"]).lower()
 _ENGLISH = re.compile(
     rf"\b(?:(?P<named>{_any_of([p for p in _NAMED if p.isascii()])})"
     rf"|(?:the (?:past|last)|past) (?:(?P<span>{_COUNT}) )?(?P<span_unit>day|{_UNIT})s?\b(?! of)"
-    rf"|(?<!the )(?P<shift>{_any_of([s for s in _SHIFTS if s.isascii()])})"
+    rf"|(?P<shift>{_any_of([s for s in _SHIFTS if s.isascii()])})"
     rf" (?:(?P<unit>{_UNIT})|(?P<weekday>{_WEEKDAY}))\b(?! of)"
     rf"|(?<![.,-])(?P<count>{_COUNT}) (?P<count_unit>day|{_UNIT})s? (?P<way>ago|from now))\b",
     re.ASCII,
 )
 _CJK = re.compile(
-    rf"(?<![以之目当提])(?P<named>{_any_of([p for p in _NAMED if not p.isascii()])})"
-    r"|(?<![晚早马一])(?P<shift>上上|下下|[上下这這本])[个個]?"
+    r"先週の?(?P<weekday_in_japanese>[月火水木金土日])曜日?"
+    rf"|(?P<named>{_any_of([p for p in _NAMED if not p.isascii()])})"
+    r"|(?P<shift>上上|下下|[上下这這本])[个個]?"
     r"(?:(?:周|週|星期|礼拜)(?P<weekday>[一二三四五六日天])(?![起直共气定])"
     r"|(?P<unit>周末|週末|周|週|星期|礼拜|月))"
     rf"|(?<![\d月])(?P<count>{CHINESE_NUMBER})[个個ヶか]?"
     r"(?P<count_unit>天|日|週間|周|週|星期|月|年)[以之]?(?P<way>[前后後])"
+)
+# Words around a match that make it part of something else: "her last year at school", "half a
+# year ago", a file name, or two Chinese words that meet, as in 然后天气.
+_SPOILED_BEFORE = re.compile(
+    r"(?:\b(?:half|hundred|\w+ty|before|after|weeks? from|days? from)[ -]|[/_#@=]|[百千零])$"
+)
+_OWNED = re.compile(r"\b(?:the|my|your|his|her|our|their|its) (?=(?:last|next|this) )")
+_SPOILED_AFTER = re.compile(
+    r"[/_]|\.[a-z]{2,4}\b|(?<=night) of\b|(?<=明日)香|(?<=月)[薪租亮饼球光]|(?<=周)[围边到全]"
+)
+_CJK_WORD = re.compile(
+    "[以之目当提名面眼从]前|[然最以之随背落]后|[过失回出进]去|[说证聪发文光表]明|[如至当]今|[未将本原出]来"
+    "|[晚早马一加网路身世楼以]上|[一楼地以]下|[基日根成原版]本"
 )
 # Most messages have none of these, and looking for them is much quicker than the full pattern.
 _CUE = re.compile(r"day|night|morrow|last |past |this |next | ago|from now")
@@ -75,17 +89,31 @@ def relative_dates(text: str, said: datetime | None) -> list[Mention]:
         text.encode(errors="surrogatepass").lower().decode(errors="surrogatepass")
     )  # same length
     matches = [*_ENGLISH.finditer(lower)] if _CUE.search(lower) else []
+    owned = {match.end() for match in _OWNED.finditer(lower)} if matches else set()
     if not text.isascii():
         matches += _CJK.finditer(text)
     found = []
     for match in matches:
+        if match.start() in owned or _is_spoiled(lower, *match.span()):
+            continue
         with suppress(ValueError, OverflowError):  # beyond the calendar
             period = _resolve(match.groupdict(), said.date())
             found.append(Mention(*match.span(), period, is_relative=True))
     return sorted(found)
 
 
+def _is_spoiled(text: str, start: int, stop: int) -> bool:
+    return bool(
+        _SPOILED_BEFORE.search(text, max(0, start - 12), start)
+        or _SPOILED_AFTER.match(text, stop)
+        or (start and _CJK_WORD.match(text, start - 1))
+    )
+
+
 def _resolve(parts: dict[str, str], today: date) -> Period:
+    if weekday := parts.get("weekday_in_japanese"):
+        monday = _shifted(today, "week", -1).first
+        return day_of(monday + timedelta("月火水木金土日".index(weekday)))
     if parts["named"]:
         return _shifted(today, *_NAMED[parts["named"]])
     if parts.get("span_unit"):

@@ -4,7 +4,7 @@ import re
 import string
 import threading
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 import Stemmer
 
@@ -83,11 +83,14 @@ def key_terms(text: str) -> list[str]:
     return [term for term in terms(text) if term not in STOP_TERMS]
 
 
-def key_words(text: str) -> Iterator[tuple[str, int, int]]:
-    """Each key term with its place in the text. In unspaced scripts, each character."""
+def key_words(text: str, spared: Container[str] = ()) -> Iterator[tuple[str, int, int]]:
+    """Each key term with its place in the text. In unspaced scripts, each character.
+
+    A stop word counts if it is in `spared`, as for a person called Will.
+    """
     if not text.isascii():
         text = _STOP_PHRASE.sub(lambda phrase: " " * len(phrase[0]), text)
     for match in _CASED_WORD.finditer(text):
         for term in terms(match[0]):
-            if term not in STOP_TERMS:
+            if term not in STOP_TERMS or match[0].removesuffix("'s") in spared:
                 yield term, *match.span()

@@ -109,3 +109,131 @@ def test_a_budget_is_spread_over_rounds_for_documents():
         answer = MemR3(memory, token_budget=600).ask("Who designed the harbour crane?")
     assert sum(step.action == "retrieve" for step in answer.steps) >= 4
     assert answer.usage.context_tokens <= 600
+
+
+def ask(question, *said, **options):
+    """Each message is "speaker@time: text", in a session of its own."""
+    with Memory(embeddings=None) as memory:
+        for n, line in enumerate(said):
+            head, _, text = line.partition(": ")
+            speaker, _, time = head.partition("@")
+            memory.add(
+                {"speaker": speaker, "text": text, "time": time or "2024-03-02"}, session=str(n)
+            )
+        return MemR3(memory, **options).ask(question, now="2024-03-03")
+
+
+@pytest.mark.parametrize(
+    ("question", "said", "first"),
+    [
+        (
+            "Where does Ana live?",
+            ["Ana@2022-01-01: I live in Lisbon.", "Ana: I moved to Porto."],
+            "Porto",
+        ),
+        (
+            "What is my current favorite color?",
+            [f"user: My favorite color is {c}." for c in ("blue", "red", "green")],
+            "green",
+        ),
+        (
+            "Where does Ana live?",
+            ["Ana: My brother lives in Madrid.", "Ana@2020-01-01: I moved to Porto."],
+            "Porto",
+        ),
+        ("WHERE DOES ANA LIVE?", ["Ana: I moved to Porto."], "Porto"),
+        ("Where do I live?", [": I moved to Porto."], "Porto"),
+        ("Which city does Ana live in right now?", ["Ana: I live in Porto."], "Porto"),
+        (
+            "Hi, hope all is well. What is the vault code? Answer in one line.",
+            [": The vault code is 4471."],
+            "4471",
+        ),
+        (
+            "What happened on 10 May 2023?",
+            ["Ana@2023-05-10: I fell.", "Ana@2023-05-11: I rose."],
+            "fell",
+        ),
+        ("What did we talk about yesterday?", ["Ana: I fell.", "Ana@2023-05-11: I rose."], "fell"),
+        ("Where did Ana go in 2023?", ["Ana: I went to Rome last year."], "Rome"),
+        (
+            "What did Ana eat on 4 May 2024?",
+            [
+                "Ana@2024-05-04T07:00+08:00: I ate noodles.",
+                "Ana@2024-05-05T07:00+08:00: I ate rice.",
+            ],
+            "noodles",
+        ),
+        ("what did jose buy?", ["Will: I bought a kite.", "José: I bought a piano."], "piano"),
+        ("What did Will buy?", ["José: I bought a piano.", "Will: I bought a kite."], "kite"),
+        (
+            "Where does Ana Silva live?",
+            ["Ana Silva: I live in Faro.", "Ana Reis: I live in Braga."],
+            "Faro",
+        ),
+    ],
+)
+def test_the_right_quote_comes_first(question, said, first):
+    answer = ask(question, *said)
+    assert first in answer.evidence[0].quote
+    assert answer.stop_reason == "complete"
+
+
+@pytest.mark.parametrize(
+    ("question", "said", "missing"),
+    [
+        ("Where does Ana work?", ["Ana: Rita now works at the aquarium."], "Ana"),
+        ("Where does Ben work?", ["Ben: My brother Tom still works at the bank."], "Ben"),
+        ("What car did Ana buy?", ["Ana: Did you buy a car?"], "car"),
+        (
+            "When did Ana adopt a dog from the shelter?",
+            ["Ana: I adopted a cat from the shelter."],
+            "dog",
+        ),
+        ("What is the bank password?", [": The wifi password is fern."], "bank"),
+        ("Where did Ana swim in 2024?", ["Ana: I swam in Rome last year."], "2024"),
+    ],
+)
+def test_a_near_miss_says_what_is_missing(question, said, missing):
+    answer = ask(question, *said)
+    assert answer.stop_reason != "complete"
+    assert answer.text.splitlines()[-1].startswith("Not found:")
+    assert missing in answer.text.splitlines()[-1]
+
+
+@pytest.mark.parametrize("first", ["My sister Rita drove up.", "Rita is my sister."])
+@pytest.mark.parametrize("k", [1, 2])
+def test_two_hops_close_in_either_order(first, k):
+    said = [f"Ana: {first}", "Ana: Rita works at the aquarium."]
+    answer = ask("Where does Ana's sister work?", *said, k=k)
+    assert (answer.stop_reason, len(answer.evidence)) == ("complete", 2)
+
+
+def test_two_names_in_unrelated_notes_settle_nothing():
+    notes = ["Carla lives in Rome.", "Ana lives in Lisbon."]
+    assert MemR3(by_overlap(notes)).ask("Does Ana live in Rome?").stop_reason != "complete"
+
+
+def test_every_item_of_a_list_is_quoted():
+    played = "guitar piano violin cello drums flute clarinet".split()
+    answer = ask("What instruments does Ana play?", *(f"Ana: I play the {x}." for x in played))
+    assert all(instrument in answer.text for instrument in played)
+
+
+def test_a_text_with_no_sentences_is_not_quoted_whole_nor_denied_for_its_length():
+    text = "filler words " * 700 + "the vault code is 4471 " + "filler words " * 700
+    answer = MemR3(lambda query, k: [text]).ask("What is the vault code?")
+    assert "4471" in answer.text and len(answer.text) < 1000
+    cut = MemR3(lambda query, k: [text], token_budget=100).ask("What is the vault code?")
+    assert "budget ended" in cut.text
+
+
+def test_the_english_embedder_makes_no_chinese_text_evidence():
+    with Memory() as memory:
+        memory.add(["我最喜欢的食物是饺子", "我的猫住在北京"])
+        assert MemR3(memory).ask("小明的护照号码是多少？").evidence == []
+
+
+def test_a_stored_copy_of_the_question_is_not_its_answer():
+    answer = ask("Where do I live?", ": I live in Porto.", "user: Where do I live?")
+    assert [item.quote for item in answer.evidence] == ["I live in Porto."]

@@ -38,6 +38,7 @@ WEDNESDAY = datetime(2023, 5, 10, 9)
         ("上个月", "April 2023"),
         ("二十天前", "20 April 2023"),
         ("先週", "1–7 May 2023"),
+        ("先週の金曜日", "5 May 2023"),
         ("3日前", "7 May 2023"),
     ],
 )
@@ -46,7 +47,28 @@ def test_a_relative_date_is_read_against_the_time_of_speaking(phrase, label):
 
 
 @pytest.mark.parametrize(
-    "text", ["the last week of May", "my last name", "the next day", "1.5 years ago", "5月4日前"]
+    "text",
+    [
+        "the last week of May",
+        "my last name",
+        "the next day",
+        "1.5 years ago",
+        "5月4日前",
+        "twenty two days ago",
+        "half a year ago",
+        "a week from tomorrow",
+        "her last year at school",
+        "our last night in Paris",
+        "https://example.org/today/a",
+        "today.txt",
+        "一百二十天前",
+        "然后天气",
+        "过去年轻",
+        "说明天气",
+        "基本月薪",
+        "加上周围",
+        "明日香",
+    ],
 )
 def test_look_alikes_are_left_alone(text):
     assert relative_dates(text, WEDNESDAY) == []

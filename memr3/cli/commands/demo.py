@@ -25,7 +25,7 @@ def command(
 
     answers = []
     with Memory(embeddings=None if no_embeddings else "auto") as memory:
-        controller = MemR3(memory, model, base_url=base_url, k=_K)
+        controller = MemR3(memory, model, base_url=base_url, k=_K, max_rounds=3)
         added = memory.import_file(CONVERSATION).added
         say(f"An invented chat between Ana and Ben: {added} messages.", err=as_json)
         for kind, question in _QUESTIONS.items():

@@ -1,17 +1,26 @@
 """A question as weighted parts that evidence can cover."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from datetime import datetime
 from typing import NamedTuple
 
 from memr3.text.dates import mentions
-from memr3.text.names import names
-from memr3.text.questions import asks_for_list
+from memr3.text.names import is_named, names
+from memr3.text.periods import day_of
+from memr3.text.questions import (
+    asks_about_now,
+    asks_for_list,
+    compares,
+    kinds_of_answer,
+    the_question,
+)
 from memr3.text.related import FRAMING_TERMS, related_terms
+from memr3.text.relative_dates import relative_dates
 from memr3.text.words import key_words, terms
 
 Terms = frozenset[str]
 
+_TOLD_WITHIN_DAYS = 7
 _NAME_WEIGHT = 2.0
 _CHARACTER_WEIGHT = 0.5  # a Chinese word is about two characters
 
@@ -23,25 +32,30 @@ class Word(NamedTuple):
 
 
 class Asked:
-    def __init__(self, text: str, now: datetime | None, speakers: Iterable[str]) -> None:
-        self.text = text
+    def __init__(self, text: str, now: datetime | None, speakers: Collection[str]) -> None:
+        self.text = text = the_question(text)
         self.is_list = asks_for_list(text)
         self.dates = mentions(text, now)
-        words = [Word(*word) for word in key_words(text)]
-        self.words = [word for word in words if word.term not in FRAMING_TERMS] or words
+        self.is_about_now = asks_about_now(text) and not (self.dates or self.is_list)
+        self.compares = compares(text)
+        first_names = {name.split()[0] for name in speakers if name.istitle() and len(name) > 2}
+        words = [Word(*word) for word in key_words(text, first_names)]
+        framing = FRAMING_TERMS.union(*map(terms, kinds_of_answer(text)))
+        self.words = [word for word in words if word.term not in framing] or words
         self.terms: Terms = frozenset(word.term for word in self.words)
-        self.names = {name: self.terms.intersection(terms(name)) for name in names(text)}
+        # In "Where Does Ana Live?", capitals mark nothing.
+        is_cased = any(map(str.islower, text.split())) or len(text.split()) < 3
+        self.names = {
+            n: self.terms.intersection(terms(n)) for n in (names(text) if is_cased else ())
+        }
         self.speakers: Terms = frozenset(
             term
-            for speaker in speakers
-            if speaker.isascii() or speaker in text or " " in speaker
-            for term in self.terms.intersection(terms(speaker))
+            for name in speakers
+            if is_named(name, text)
+            for term in self.terms.intersection(terms(name))
         )
-        self.dated: Terms = frozenset(
-            word.term
-            for word in self.words
-            if any(d.start <= word.start < d.stop for d in self.dates)
-        )
+        in_dates = {at for date in self.dates for at in range(date.start, date.stop)}
+        self.dated: Terms = frozenset(word.term for word in self.words if word.start in in_dates)
         # What is asked, as against who and when.
         self.topic: Terms = self.terms - self.speakers - self.dated or self.terms
         self.plain: Terms = self.topic.difference(*self.names.values())
@@ -70,9 +84,17 @@ class Asked:
                 runs.append([start, stop])
         return list(dict.fromkeys(self.text[start:stop] for start, stop in runs))
 
-    def is_about(self, time: datetime | None) -> bool:
-        """Whether a time falls within a date that the question names, or in the week after."""
-        return time is not None and any(date.is_near(time.date()) for date in self.dates)
+    def is_dated(self, text: str, said: datetime | None) -> bool:
+        """Whether a text is about a date in the question, by what it says or when it was said."""
+        if not self.dates or said is None:
+            return False
+        told = [mention.period for mention in relative_dates(text, said)]
+        if any(date.overlaps(period) for date in self.dates for period in told):
+            return True
+        day = day_of(said.date())
+        if told and all((period.last - period.first).days >= 27 for period in told):
+            return False  # it tells of another month or year
+        return any(date.overlaps(day, _TOLD_WITHIN_DAYS * bool(told)) for date in self.dates)
 
     def _weigh(self, word: Word) -> float:
         first = self.text[word.start]

@@ -6,7 +6,7 @@ from functools import cached_property
 from numbers import Real
 
 from memr3.reasoners.lexical.asked import Asked, Terms
-from memr3.text.names import names
+from memr3.text.names import names, subject_other_than_speaker
 from memr3.text.sentences import sentences
 from memr3.text.words import key_terms, terms
 from memr3.types import Snippet
@@ -29,13 +29,15 @@ class Clue:
         self.terms: Terms = frozenset(terms(snippet.text))
         self.is_talk = bool(snippet.speaker or _PERSONAL.search(snippet.text))
         self.says = asked.covered_by(self.terms)
-        self.covers = self.says | asked.speakers.intersection(terms(snippet.speaker or ""))
-        if asked.is_about(snippet.time):
-            self.covers |= asked.dated
+        self.speaker = asked.speakers.intersection(terms(snippet.speaker or ""))
+        self.date = asked.dated if asked.is_dated(snippet.text, snippet.time) else frozenset()
+        self.covers = self.says | self.speaker | self.date
+        self.is_reply = False
         self.chance, self.cosine = self._match("chance"), self._match("cosine")
         self.place = self._match("place")
         self.parent: Clue | None = None  # the clue that leads here
-        self.strength = asked.share(self.covers) + _CHANCE_BONUS * (self.chance or 0)
+        self.strength = (asked.share(self.covers) + asked.share(self._states())) / 2
+        self.strength += _CHANCE_BONUS * (self.chance or 0)
         if self.subject and self.subject <= asked.terms:
             self.strength += _SUBJECT_BONUS
 
@@ -78,6 +80,28 @@ class Clue:
     def chain_covers(self) -> Terms:
         return self.covers | self.parent.chain_covers() if self.parent else self.covers
 
+    def chain_states(self) -> Terms:
+        return self._states() | self.parent.chain_states() if self.parent else self._states()
+
+    def _states(self) -> Terms:
+        """What it covers firmly. A question states nothing, and gossip is not about its teller."""
+        if not (self.is_talk and (self.says or self.is_reply)):
+            return self.covers
+        if self.parent and self.is_reply:
+            return self.covers | self.parent.says
+        return self._own_statements
+
+    @cached_property
+    def _own_statements(self) -> Terms:
+        stated: Terms = frozenset()
+        for sentence in self.sentences:
+            said = self._asked.covered_by(frozenset(terms(sentence)))
+            if said and not sentence.endswith(("?", "？")):
+                other = subject_other_than_speaker(sentence)
+                is_own = not other or self._asked.covered_by(frozenset(terms(other)))
+                stated |= said | self.date | (self.speaker if is_own else frozenset())
+        return stated
+
     def leads_to(self, other: "Clue") -> bool:
         if other.subject:
             is_new = not other.subject <= self._asked.terms
@@ -97,7 +121,7 @@ def read_clues(snippets: Sequence[Snippet], asked: Asked) -> list[Clue]:
     for place, clue in enumerate(rest):
         clue.strength += _FIRST_HIT_BONUS / (1 + place)
     for question, reply in _replies(rest):
-        reply.parent = question
+        reply.parent, reply.is_reply = question, True
         reply.strength += asked.share(question.says - reply.covers)
     done: list[Clue] = []
     while rest and len(done) < _MOST_EXPANDED:
@@ -111,7 +135,19 @@ def read_clues(snippets: Sequence[Snippet], asked: Asked) -> list[Clue]:
             if not (gain or other.subject) or strength <= other.strength:
                 continue
             if clue.leads_to(other) and other not in clue.chain():
-                other.parent, other.strength = clue, strength
+                other.parent, other.strength, other.is_reply = clue, strength, False
+    # The strongest may itself have been found by following a name in a weaker one.
+    for clue in done[1:]:
+        best = done[0]
+        adds = (clue.says - best.covers) & asked.plain and (best.says - clue.covers) & asked.plain
+        if (
+            adds
+            and best.is_talk
+            and not best.parent
+            and best not in clue.chain()
+            and clue.leads_to(best)
+        ):
+            best.parent = clue
     return sorted(done + rest, key=lambda clue: -clue.strength)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from memr3.reasoners.lexical.asked import Asked
 from memr3.reasoners.lexical.clues import Clue
+from memr3.text.related import related_words
 from memr3.text.words import key_terms
 
 _MOST_FOLLOWED = 6  # clues
@@ -22,6 +23,13 @@ def bridge(evidence: Sequence[Clue], asked: Asked, tried: Sequence[str]) -> str 
         if missing and clue.leads and query not in tried:
             return query
     return None
+
+
+def in_other_words(asked: Asked) -> str:
+    """For when the question itself finds nothing."""
+    return " ".join(
+        [*asked.phrases(asked.terms), *filter(None, map(related_words, sorted(asked.plain)))]
+    )
 
 
 def topic(clues: Sequence[Clue], asked: Asked) -> str:

@@ -6,13 +6,13 @@ from memr3.reasoners.extractive import quoted_answer
 from memr3.reasoners.lexical.asked import Asked, Terms
 from memr3.reasoners.lexical.choosing import choose, quote
 from memr3.reasoners.lexical.clues import Clue, read_clues
-from memr3.reasoners.lexical.queries import bridge, hop, topic
+from memr3.reasoners.lexical.queries import bridge, hop, in_other_words, topic
 from memr3.reasoners.protocol import Finding, NewGap, Reading, Reasoner, Situation
 from memr3.text.followup import standalone
 from memr3.text.words import key_words, terms
 from memr3.types import Snippet
 
-_SETTLED_IN_TALK = 0.75  # people seldom use all of a question's words
+_SETTLED_IN_TALK = 0.81  # people seldom use all the words of a long question
 # The store's score is a chance of being evidence for each 10 tokens. Below this, reading on is
 # not worth it. A list has several items, so there the bar is lower.
 _LEAST_WORTH, _LEAST_WORTH_FOR_LIST = 6e-4, 1.5e-4
@@ -36,7 +36,7 @@ class LexicalReasoner:
     async def answer(self, situation: Situation) -> str:
         if self._wording:
             return await self._wording.answer(situation)
-        return quoted_answer(situation.question, situation.evidence)
+        return quoted_answer(situation.question, situation.evidence, situation.gaps)
 
 
 class _Review:
@@ -78,7 +78,9 @@ class _Review:
         settled = self.settled
         more = self._expects_more(settled, found_new=bool(findings))
         self._update_gaps(reading, settled, more)
-        if not self._is_talk:
+        if not self._clues:
+            reading.query = in_other_words(self._asked)
+        elif not self._is_talk:
             reading.query = hop(self._clues, self._asked, self._situation.queries)
         elif not settled and (query := bridge(self._chosen, self._asked, self._situation.queries)):
             reading.query = query
