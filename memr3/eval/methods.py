@@ -8,7 +8,8 @@ from langchain_core.messages import BaseMessage, SystemMessage
 
 from memr3.backends.masking import MaskedBackend
 from memr3.calls import run_blocking
-from memr3.errors import MemR3Error
+from memr3.errors import InputError, MemR3Error
+from memr3.eval import layered
 from memr3.eval.records import Arm
 from memr3.llm.client import ChatClient
 from memr3.llm.tokens import within_budget
@@ -109,6 +110,26 @@ def _loop(arm: Arm, first: Asked) -> Answerer:
     return lambda asked: controller.ask(asked.question, now=asked.now)
 
 
+def _layer(arm: Arm, first: Asked) -> Answerer:
+    """A summary or a fact pays for its tokens, and earns only the turns that it shows whole."""
+    from memr3.api import MemR3
+
+    if arm.method == "facts" and first.model is None:
+        raise InputError("the method facts needs a model to extract them. Name one with --model.")
+    backend = layered.Layered(arm.method, first.backend, first.messages, first.model)
+    settings = arm.model_dump(include=set(_LOOP) - {"retriever"}, exclude_none=True)
+    model: Any = first.model
+    controller = MemR3(backend, model, hints=backend.hints, timeout=first.timeout, **settings)
+
+    def answer(asked: Asked) -> Answer:
+        backend.prepare()
+        found = controller.ask(asked.question, now=asked.now)
+        found.usage += backend.unbilled()
+        return found
+
+    return answer
+
+
 _SEARCH = ("retriever", "k", "token_budget")
 _LOOP = (*_SEARCH, "max_rounds", "mask", "refine", "reflect")
 
@@ -123,4 +144,5 @@ METHODS: dict[str, Method] = {
     "no-mask": Method(_loop, _LOOP, {"mask": False}, "memr3"),
     "no-refinement": Method(_loop, _LOOP, {"refine": False}, "memr3"),
     "no-reflect": Method(_loop, _LOOP, {"reflect": False}, "memr3"),
+    **{name: Method(_layer, _LOOP, {"retriever": "store"}) for name in layered.NAMES},
 }

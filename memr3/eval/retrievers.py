@@ -1,11 +1,8 @@
 """What the methods search. Each is built from one haystack's messages and nothing else."""
 
-import json
-import tempfile
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +10,7 @@ import numpy as np
 from memr3.errors import InputError
 from memr3.eval.cache import cache_folder
 from memr3.eval.data import digest
+from memr3.eval.filling import as_rows, fill
 from memr3.eval.local_models import LocalModels
 from memr3.eval.methods import RERANKED
 from memr3.extras import require
@@ -55,29 +53,16 @@ def bm25(messages: Sequence[Snippet], models: LocalModels) -> Callable[[str, int
 
 def store(messages: Sequence[Snippet], models: LocalModels) -> Memory:
     """The file is kept for later runs. Filling it is all or nothing, and embedding resumes."""
-    rows = [m.model_dump(mode="json", exclude_defaults=True) for m in messages]
-    key = digest([rows, models.embedder_name, INDEX_VERSION, len(MIGRATIONS)])
+    key = digest([as_rows(messages), models.embedder_name, INDEX_VERSION, len(MIGRATIONS)])
     path = cache_folder("stores") / f"{key[:32]}.db" if models.can_cache else None
     memory = Memory(path, embeddings=models.embeddings, reranker=models.reranker)
     try:
-        if not memory.users():
-            _fill(memory, rows)
+        fill(memory, messages)
         memory.index()
     except BaseException:
         memory.close()
         raise
     return memory
-
-
-def _fill(memory: Memory, rows: list[dict[str, Any]]) -> None:
-    if all("time" in row for row in rows):
-        memory.add(rows)
-        return
-    # `add` would stamp them with the date of today, so they go in as an export.
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "messages.jsonl")
-        path.write_text("\n".join(json.dumps({"memr3": 1, **row}) for row in rows), "ascii")
-        memory.import_file(path)
 
 
 def rag(messages: Sequence[Snippet], models: LocalModels, reranker: Any = None) -> Any:

@@ -12,8 +12,9 @@ if TYPE_CHECKING:
 
 _SOURCE = "locomo, longmemeval, musique, hotpotqa, your own FILE.jsonl, or an EXPERIMENT.toml."
 _METHOD = (
-    "full-context, bm25, rag, rag-rerank, single, memr3, memr3-paper, no-mask, no-refinement or "
-    "no-reflect, with settings if you like: memr3:k=2. Repeat it. By default, memr3 and bm25."
+    "full-context, bm25, rag, rag-rerank, single, memr3, memr3-paper, no-mask, no-refinement, "
+    "no-reflect, facts, links, summaries, profile, forgetting or clues, with settings if you like: "
+    "memr3:k=2. Repeat it. By default, memr3 and bm25."
 )
 _RETRIEVER = "What single and the loops search: store, bm25, rag, rag-rerank or module:function."
 _PRICE = "IN OUT"

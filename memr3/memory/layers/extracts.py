@@ -42,7 +42,10 @@ def choose(lines: Sequence[str], max_tokens: int) -> list[str]:
     weights = [_weight(line) / (cost + 12) for line, cost in zip(lines, costs, strict=True)]
 
     def worth(at: int) -> float:
-        return weights[at] * sum(min(counts[term], 3) ** 0.5 for term in words[at])
+        is_filler = len(words[at]) < 2  # "Noted."
+        return (
+            0 if is_filler else weights[at] * sum(min(counts[term], 3) ** 0.5 for term in words[at])
+        )
 
     # No more can fit, and a million tokens must not be scored once for each line taken.
     rest = sorted(range(len(lines)), key=lambda at: -worth(at))[:max_tokens]

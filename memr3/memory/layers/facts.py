@@ -8,9 +8,10 @@ from typing import Any
 from memr3.errors import InputError
 from memr3.memory.layers import answers, records
 from memr3.memory.layers.lookup import Lookup
-from memr3.memory.layers.records import Access, Claim, Mode, View
+from memr3.memory.layers.records import Access, Claim, Mode
 from memr3.memory.layers.relations import name_key
 from memr3.memory.layers.timeline import Fact, Graph, Slot, held
+from memr3.memory.layers.views import View
 from memr3.memory.scrubbing import mark_for_scrub
 from memr3.memory.users import (
     drop_if_empty,
@@ -67,8 +68,12 @@ class Facts:
         self, subject: str | None = None, relation: str | None = None, *, user: str | None = None
     ) -> list[Fact]:
         """Every value there has been, oldest first within each relation."""
-        slots = self._access.read(lambda db: self._slots(db, subject, relation, user))
-        return [fact.model_copy(deep=True) for slot in slots for fact in slot.facts]
+
+        def copies(db: sqlite3.Connection) -> list[Fact]:
+            slots = self._slots(db, subject, relation, user)
+            return [fact.model_copy(deep=True) for slot in slots for fact in slot.facts]
+
+        return self._access.read(copies)
 
     def search(
         self, query: str, *, as_of: When | None = None, k: int = 10, user: str | None = None
@@ -78,12 +83,16 @@ class Facts:
             raise InputError(f"k is {k!r}. Give a whole number, 1 or more.")
         now = _as_of(as_of)
         request = Request(_words(query, "the query"), user=user, now=now)
-        graph = self._access.read(lambda db: self._graphs.of(db, user_name(user)))
-        paths = Lookup(graph, request).paths if graph else []
-        found = {id(f): f for path in paths for _, facts in path.steps for f in facts}.values()
-        at = instant(now)
-        then = (fact for fact in found if as_of is None or held(fact, at, at))
-        return [fact.model_copy(deep=True) for fact in then][:k]
+
+        def copies(db: sqlite3.Connection) -> list[Fact]:
+            if (graph := self._graphs.of(db, user_name(user))) is None:
+                return []
+            lookup = Lookup(graph, request)
+            period = lookup.period if as_of is None else (instant(now), instant(now))
+            found = {id(f): f for path in lookup.paths for _, facts in path.steps for f in facts}
+            return [f.model_copy(deep=True) for f in found.values() if held(f, *period)][:k]
+
+        return self._access.read(copies)
 
     def forget(
         self,

@@ -62,7 +62,7 @@ class LayeredMemory(ABC):
     def summary(self, *, day: When | None = None, user: str | None = None) -> Snippet | None:
         """Of one day, or of everything. None until `consolidate` has made it."""
         wanted, digest = parse_time(day, "day"), self._stack.digest(user)
-        return digest and digest.summary(wanted.date() if wanted else None)
+        return digest.summary(wanted.date() if wanted else None) if digest else None
 
     def profile(self, *, user: str | None = None) -> list[Snippet]:
         """The preferences and traits that hold now, one to a snippet."""

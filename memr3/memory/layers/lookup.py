@@ -26,7 +26,10 @@ _PAST = re.compile(
     re.IGNORECASE,
 )
 _NO_TOPIC = FRAMING_TERMS | frozenset(
-    terms("current today still days right previous previously former formerly earlier used")
+    terms(
+        "current today still days right previous previously former formerly earlier used "
+        "moment nowadays present presently anymore exactly actually latest new"
+    )
 ).union("现 现在 目前 目 前 以 以前 之 之前".split())
 _ASKER = ("user", "i", "me", "我", "用户")
 _MOST_LINKS = 2
@@ -40,6 +43,7 @@ class Path(NamedTuple):
     steps: tuple[tuple[Slot, tuple[Fact, ...]], ...]
     covers: Terms
     glosses: tuple[str, ...]  # the question's words for a name or a relation, where they differ
+    is_asked: bool = True  # else the question is only a name, and all its facts are shown
 
 
 class Lookup:
@@ -49,38 +53,41 @@ class Lookup:
         self._now = min(
             instant(at) for at in (request.now or datetime.now(UTC), request.until) if at
         )
-        self._period = self._now, self._now
+        self.period = self._now, self._now
         if dates := [date for date in mentions(text, request.now) if not date.any_year]:
             first, last = min(d.period.first for d in dates), max(d.period.last for d in dates)
             stop = instant(datetime.combine(last, time.max))
             limit = instant(request.until) if request.until else inf
-            self._period = instant(datetime.combine(first, time.min)), min(stop, limit)
+            self.period = instant(datetime.combine(first, time.min)), min(stop, limit)
             for date in sorted(dates, reverse=True):
                 text = f"{text[: date.start]} {text[date.stop :]}"
         elif _PAST.search(text):
-            self._period = -inf, self._now
+            self.period = -inf, self._now
         self._words = frozenset(terms(text))
         self._terms = frozenset(key_terms(text))
         # In scripts with no spaces, pairs that straddle two words would never be covered.
         self._topic = frozenset(t for t in self._terms if t < "\u0e00" or len(t) == 1) - _NO_TOPIC
         self.paths = self._best_paths()
+        self._replaced = list(self._replacements()) if self.period[0] == self._now else []
 
     def snippets(self) -> list[Snippet]:
         return [self._snippet(path) for path in self.paths]
 
     def is_outdated(self, hit: Snippet) -> bool:
-        """Whether a message gives, from before its end, a value that is asked for and has ended."""
-        if self._period[0] != self._now:
-            return False
-        said = None
-        for path in filter(self._answers, self.paths):
-            for fact in (f for slot, _ in path.steps for f in slot.facts if f.ended):
-                if moment(hit.time) <= moment(fact.until) <= self._now:
-                    said = said or frozenset(terms(hit.text))
-                    current = (f for _, facts in path.steps for f in facts if not f.ended)
-                    if _says(said, fact) and not any(_says(said, f) for f in current):
-                        return True
-        return False
+        """Whether a message gives a value that is asked for as current, and has been replaced."""
+        rivals = [(old, new) for old, new, at in self._replaced if moment(hit.time) <= at]
+        said = frozenset(terms(hit.text)) if rivals else frozenset()
+        return any(_says(said, old) and not any(_says(said, f) for f in new) for old, new in rivals)
+
+    def _replacements(self) -> Iterator[tuple[Fact, list[Fact], float]]:
+        """Each ended value, the current ones, and up to when a message's word counts for less."""
+        for slot in {s for path in self.paths if self._answers(path) for s, _ in path.steps}:
+            current = [fact for fact in slot.facts if held(fact, self._now, self._now)]
+            # Whoever sets a fact by hand overrules all that was said until then.
+            stated = [instant(fact.learned) for fact in current if not fact.sources]
+            for fact in slot.facts:
+                if fact.ended and moment(fact.until) <= self._now:
+                    yield fact, current, max([moment(fact.until), *stated])
 
     def _best_paths(self) -> list[Path]:
         found = [
@@ -91,11 +98,13 @@ class Lookup:
         # "Ana's sister's employer" leaves out Ana's own, which covers less of the same question.
         covers = {path.covers for path in found}
         best = [path for path in found if not any(path.covers < other for other in covers)]
-        best.sort(key=lambda path: (-len(path.covers & self._topic), len(path.steps)))
-        distinct = {frozenset(id(f) for _, fs in p.steps for f in fs): p for p in reversed(best)}
-        return [path for path in best if any(path is kept for kept in distinct.values())][
-            :_MOST_PATHS
-        ]
+        best.sort(
+            key=lambda path: (-len(path.covers & self._topic), _has_ended(path), len(path.steps))
+        )
+        distinct: dict[frozenset[int], Path] = {}
+        for path in best:
+            distinct.setdefault(frozenset(id(f) for _, fs in path.steps for f in fs), path)
+        return list(distinct.values())[:_MOST_PATHS]
 
     def _named(self) -> Iterator[tuple[str, Terms, str]]:
         for term in sorted(self._words):
@@ -113,20 +122,27 @@ class Lookup:
         wants_all = not path.steps and self._topic <= path.covers  # "Who is Rita?"
         followed = 0
         for slot, is_inward in outward + inward:
-            covers, glosses = self._match(slot)
+            covers, wording = self._match(slot)
             if slot in taken or not (wants_all or covers - path.covers):
                 continue
             facts = self._facts(slot, entity if is_inward else None)
             if not facts or (followed := followed + 1) > _MOST_STEPS:
                 continue
             said = self._terms.intersection(terms(" ".join(map(str, facts))))
-            glosses = (*path.glosses, *glosses)
-            yield Path((*path.steps, (slot, facts)), path.covers | covers | said, glosses)
+            glosses = (*path.glosses, *wording)
+            yield Path(
+                (*path.steps, (slot, facts)), path.covers | covers | said, glosses, not wants_all
+            )
             if len(path.steps) < _MOST_LINKS and not wants_all:
-                for fact in facts[:_MOST_STEPS]:
+                for fact in self._onward(facts, entity if is_inward else None):
                     onward = Path((*path.steps, (slot, (fact,))), path.covers | covers, glosses)
                     other = fact.subject if is_inward else fact.value
                     yield from self._walk(self._graph.entity(other), onward)
+
+    def _onward(self, facts: tuple[Fact, ...], value: str | None) -> list[Fact]:
+        """A link that has ended leads nowhere."""
+        links = (f for f in facts if value in (None, self._graph.entity(f.value)))
+        return [fact for fact in links if held(fact, *self.period)][:_MOST_STEPS]
 
     def _match(self, slot: Slot) -> tuple[Terms, list[str]]:
         """The question's terms that the slot's relation covers, and the wordings that do it."""
@@ -143,9 +159,11 @@ class Lookup:
         if self._by_hand_only and not slot.by_hand:
             return ()
         facts = [f for f in slot.facts if value is None or self._graph.entity(f.value) == value]
-        then = [fact for fact in facts if held(fact, *self._period)]
-        if not then and value is None and self._period[0] == self._now:
-            then = [f for f in facts if held(f, -inf, self._now)][-1:]  # shown as ended
+        then = [fact for fact in facts if held(fact, *self.period)]
+        if not then and self.period[0] == self._now:
+            # "Does Dan still work at Acme?" gets what has ended, and what took its place.
+            then = [f for f in facts if held(f, -inf, self._now)][-1:]
+            then += [f for f in slot.facts if then and held(f, *self.period)]
         return tuple(fact for fact in then if self._in_scope(slot, fact))
 
     def _in_scope(self, slot: Slot, fact: Fact) -> bool:
@@ -160,6 +178,8 @@ class Lookup:
         )
 
     def _answers(self, path: Path) -> bool:
+        if not path.is_asked:
+            return False
         return len(path.covers & self._topic) >= _ENOUGH * len(self._topic) and (
             self._topic <= path.covers or len(path.covers & self._topic) > 2
         )
@@ -190,9 +210,13 @@ class Lookup:
             start = f"from {spell(fact.since)} " if fact.since else ""
             end = f"until {spell(fact.until)}, " if fact.until else ""
             return f"{fact.value} ({start}{end}no longer true)"
-        if fact.since and self._period[0] != self._now:
+        if fact.since and self.period[0] != self._now:
             return f"{fact.value} (since {spell(fact.since)})"
         return fact.value
+
+
+def _has_ended(path: Path) -> bool:
+    return any(fact.ended for _, facts in path.steps for fact in facts)
 
 
 def _says(said: Terms, fact: Fact) -> bool:

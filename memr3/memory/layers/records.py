@@ -8,8 +8,6 @@ from typing import Any, ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVa
 
 from pydantic import BaseModel, Field
 
-from memr3.memory.users import find_user
-
 T = TypeVar("T")
 Mode = Literal["set", "add", "end"]
 
@@ -86,16 +84,16 @@ def insert(db: sqlite3.Connection, user: int, body: Body, messages: Iterable[int
     db.executemany("INSERT INTO sources VALUES (?, ?)", ((key, one) for one in set(messages)))
 
 
-def load(db: sqlite3.Connection, user: int, body: type[B]) -> list[Record[B]]:
+def load(db: sqlite3.Connection, user: int, body: type[B], after: int = 0) -> list[Record[B]]:
     """In the order made."""
-    where = "r.user = ? AND r.kind = ?"
-    rows = db.execute(f"SELECT key, body FROM records r WHERE {where}", (user, body.kind))
+    where = "r.user = ? AND r.kind = ? AND r.key > ?"
+    rows = db.execute(f"SELECT key, body FROM records r WHERE {where}", (user, body.kind, after))
     found = {key: Record(key, body.model_validate_json(text), []) for key, text in sorted(rows)}
     for key, *source in db.execute(
         f"""SELECT r.key, m.key, m.id, m.session FROM records r
             CROSS JOIN sources s ON s.record = r.key CROSS JOIN messages m ON m.key = s.message
             WHERE {where} ORDER BY r.key, s.message""",
-        (user, body.kind),
+        (user, body.kind, after),
     ):
         found[key].sources.append(Source(*source))
     return list(found.values())
@@ -127,36 +125,3 @@ def newest(db: sqlite3.Connection, user: int, kind: str) -> int | None:
     query = "SELECT max(key) FROM records WHERE user = ? AND kind = ?"
     key: int | None = db.execute(query, (user, kind)).fetchone()[0]
     return key
-
-
-class View(Generic[T]):
-    """Something built from a user's records, and kept until they change.
-
-    Records go only as a new one comes or as the user's epoch rises, so those two tell.
-    """
-
-    _MOST_USERS = 64
-
-    def __init__(
-        self, bodies: Sequence[type[Body]], build: Callable[[sqlite3.Connection, int], T]
-    ) -> None:
-        self._kinds, self._build = [body.kind for body in bodies], build
-        self._kept: dict[str, tuple[object, T]] = {}
-
-    def of(self, db: sqlite3.Connection, name: str) -> T | None:
-        """None if the user has no such record. The database's lock guards what is kept."""
-        kept = self._kept.pop(name, None)
-        if (user := find_user(db, name)) is None:
-            return None
-        if not any(last := [newest(db, user.key, kind) for kind in self._kinds]):
-            return None
-        stamp = (user.key, user.epoch, last)
-        if kept is None or kept[0] != stamp:
-            kept = stamp, self._build(db, user.key)
-        if len(self._kept) >= self._MOST_USERS:
-            del self._kept[next(iter(self._kept))]
-        self._kept[name] = kept
-        return kept[1]
-
-    def clear(self) -> None:
-        self._kept.clear()

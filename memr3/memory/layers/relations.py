@@ -77,12 +77,15 @@ def relation_key(relation: str) -> str:
 
 ALIAS, LIKES, DISLIKES = map(relation_key, ("also called", "likes", "dislikes"))
 OPPOSITES = {LIKES: DISLIKES, DISLIKES: LIKES}
+# Not the same relation, so one never replaces the other, but they answer the same question.
+_ASKED_AS = dict.fromkeys(map(relation_key, ("location", "home", "address")), relation_key("city"))
 _FAVOURITE = relation_key("favourite")
 _PERSONAL = {LIKES, DISLIKES, *map(relation_key, ("hobby", "personality", "prefers", "interest"))}
 
 
 def wordings(key: str) -> list[str]:
-    return _WORDINGS.get(key, [])
+    """How a question may put the relation."""
+    return _WORDINGS.get(_ASKED_AS.get(key, key), [])
 
 
 def takes_one(key: str) -> bool:

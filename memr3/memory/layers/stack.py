@@ -12,10 +12,11 @@ from memr3.memory.faults import CannotWriteError
 from memr3.memory.layers import answers, fading, links, summaries, tools
 from memr3.memory.layers.consolidating import Consolidator
 from memr3.memory.layers.lookup import Lookup
-from memr3.memory.layers.records import Access, Claim, Overview, Preference, Summary, View
+from memr3.memory.layers.records import Access, Claim, Overview, Preference, Summary
 from memr3.memory.layers.scores import merged
 from memr3.memory.layers.summaries import Digest
 from memr3.memory.layers.timeline import Graph
+from memr3.memory.layers.views import View
 from memr3.memory.users import find_user, user_name
 from memr3.times import instant
 from memr3.types import Request, Snippet
@@ -35,16 +36,14 @@ class Stack:
         self.strengthens = True
         # All that decides a search besides the store's content, for the answer cache.
         self.identity = [sorted(self.layers), self.days, *map(answers.identity, ranking)]
-        self.graphs = View([Claim], Graph.load)
+        self.graphs = View([Claim], Graph.load, Graph.extend)
         self.digests = View([Summary, Overview, Preference], Digest)
 
     def search(
         self, request: Request, messages: Callable[[Request], list[Snippet]]
     ) -> list[Snippet]:
         name = user_name(request.user)
-        graph = self.access.read(lambda db: self.graphs.of(db, name))
-        lookup = graph and Lookup(graph, request, by_hand_only="facts" not in self.layers)
-        lookup = lookup if lookup and lookup.paths else None
+        lookup = self.access.read(lambda db: self._lookup(db, name, request))
         asks_for_tool = tools.asks_for_last_tool(request.query)
         if not (lookup or self.layers or self.days or asks_for_tool):
             return messages(request)
@@ -89,13 +88,22 @@ class Stack:
     def clear(self) -> None:
         self.access.read(lambda db: [view.clear() for view in (self.graphs, self.digests)])
 
+    def _lookup(self, db: sqlite3.Connection, name: str, request: Request) -> Lookup | None:
+        if (graph := self.graphs.of(db, name)) is None:
+            return None
+        lookup = Lookup(graph, request, by_hand_only="facts" not in self.layers)
+        return lookup if lookup.paths else None
+
     def _summaries(self, db: sqlite3.Connection, name: str, request: Request) -> list[Snippet]:
         found = []
         if "summaries" in self.layers and (digest := self.digests.of(db, name)):
             found += summaries.search(digest.index, request)
             found += summaries.overview_for(digest, request)
         if "profile" in self.layers:
-            found += summaries.search(summaries.Index(self.profile(db, name)), request)
+            if digest := self.digests.of(db, name):
+                found += summaries.search(digest.preference_index, request)
+            of_facts = summaries.profile(None, self.graphs.of(db, name))
+            found += summaries.search(summaries.Index(of_facts), request)
         return found
 
 

@@ -45,6 +45,10 @@ class Digest:
         ]
 
     @cached_property
+    def preference_index(self) -> "Index":
+        return Index(self.preferences())
+
+    @cached_property
     def index(self) -> "Index":
         found = (_joined([record]) for record in self.sittings if record.body.text)
         return Index(snippet for snippet in found if snippet)

@@ -71,7 +71,7 @@ class Graph:
     def __init__(self, statements: Sequence[Record[Claim]]) -> None:
         self._same: dict[str, str] = {}
         self._shown: dict[str, str] = {}
-        self.slots: dict[str, dict[str, Slot]] = defaultdict(dict)  # by subject, then relation
+        self.slots: dict[str, dict[str, Slot]] = {}  # by subject, then relation
         ordered = sorted(statements, key=_order)
         for claim in (statement.body for statement in ordered):
             self._shown.setdefault(name_key(claim.subject), claim.subject)
@@ -81,11 +81,26 @@ class Graph:
                     self._same[alias] = name
         for statement in ordered:
             self._apply(statement)
-        self.slots = dict(self.slots)
 
     @classmethod
     def load(cls, db: sqlite3.Connection, user: int) -> "Graph":
         return cls(records.load(db, user, Claim))
+
+    def extend(self, db: sqlite3.Connection, user: int, after: int) -> bool:
+        """Take in new statements if each is its relation's latest. If not, build afresh."""
+        for statement in sorted(records.load(db, user, Claim, after), key=_order):
+            claim, relation = statement.body, relation_key(statement.body.relation)
+            known = self.slots.get(self.entity(claim.subject), {})
+            slots = (known[key] for key in (relation, OPPOSITES.get(relation)) if key in known)
+            if relation == ALIAS or any(
+                _order(s.statements[-1]) > _order(statement) for s in slots
+            ):
+                return False
+            self._shown.setdefault(name_key(claim.subject), claim.subject)
+            self._apply(statement)
+        for index in "holders", "names":
+            self.__dict__.pop(index, None)
+        return True
 
     def entity(self, name: str) -> str:
         key = name_key(name)
@@ -120,13 +135,17 @@ class Graph:
         for name in sorted({n for claim in spellings for n in (claim.subject, claim.value)}):
             if its := key_terms(name) or (terms(name) if name.istitle() and name != "I" else []):
                 found[its[0]].append((frozenset(its), name, self.entity(name)))
+        for first, entries in found.items():  # "Maya" is Maya Chen while there is no other Maya
+            (its, name, entity), *others = entries
+            if not others and len(its) > 1 and name.istitle() and entity in self.slots:
+                entries.append((frozenset([first]), name.split()[0], entity))
         return dict(found)
 
     def _apply(self, statement: Record[Claim]) -> None:
         claim = statement.body
         subject, relation = self.entity(claim.subject), relation_key(claim.relation)
         value = name_key(claim.value) if relation == ALIAS else self.entity(claim.value)
-        slot = self.slots[subject].setdefault(relation, Slot(subject, relation))
+        slot = self.slots.setdefault(subject, {}).setdefault(relation, Slot(subject, relation))
         slot.statements.append(statement)
         if claim.mode == "end":
             slot.close(value, claim.time)

@@ -196,7 +196,8 @@ def test_an_export_imports_back_to_an_equal_store(life, tmp_path):
     life.consolidate(user="ben")
     life.pin("m2", user="ben")
     life.facts.set("Rita", "lives in", "Lyon", user="only facts")
-    assert life.export(first := tmp_path / "first.jsonl") == 8
+    first = tmp_path / "first.jsonl"
+    assert life.export(first) == 8
     with Memory(embeddings=None) as copy:
         assert copy.import_file(first).records > 10
         assert copy.import_file(first).records == 0

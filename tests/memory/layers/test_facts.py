@@ -53,6 +53,7 @@ def test_the_order_of_arrival_does_not_matter(order, statements):
                 replaces, value = statements[at]
                 state = memory.facts.set if replaces else memory.facts.add
                 state("Ana", "rides", value, time=f"202{at}-01-01")
+                memory.facts.get()  # so that the next one meets a graph that is already built
             return [(f.value, f.since, f.until) for f in memory.facts.history()]
 
     assert history(order) == history(range(5))
@@ -78,6 +79,29 @@ def test_ask_finds_them_with_no_switch(memory, facts, with_messages, question, w
         memory.add([*chat(30), said("old", "2020-06-01", "I live in Lisbon, a lovely city.")])
     text = MemR3(memory).ask(question).text
     assert all(words in text for words in wanted) and unwanted not in text, text
+
+
+@pytest.mark.parametrize("question", ["Does Ana still live in Lisbon?", "Who lives in Lisbon?"])
+def test_a_question_about_a_replaced_value_says_that_it_has_ended(memory, facts, question):
+    memory.add(said("old", "2020-06-01", "I live in Lisbon."))
+    (line,) = MemR3(memory).ask(question).text.splitlines()
+    assert "no longer true); Porto" in line
+    assert "Lisbon" not in values(facts.search(question))
+
+
+def test_a_fact_set_by_hand_overrules_what_was_said_until_then(memory):
+    memory.add({"speaker": "Ben", "text": "I live in Lisbon."})  # stamped now
+    memory.facts.set("Ben", "city", "Lisbon", time="2020-01-01")
+    memory.facts.set("Ben", "city", "Faro", time="2022-01-01")
+    text = MemR3(memory).ask("Where does Ben live?").text
+    assert "Faro" in text and "Lisbon" not in text
+
+
+def test_a_first_name_will_do_while_it_is_the_only_one(memory):
+    memory.facts.set("Maya Chen", "location", "Rome")
+    assert "Rome" in MemR3(memory).ask("Where does Maya live at the moment?").text
+    memory.facts.set("Maya Lopez", "location", "Lima")
+    assert memory.facts.search("Where does Maya live?") == []
 
 
 def test_an_outdated_message_is_not_shown_as_current_in_any_round(memory, facts):

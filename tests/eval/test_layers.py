@@ -1,0 +1,43 @@
+import pytest
+
+from memr3 import Memory, MemR3Error
+from memr3.eval import evaluate, layered
+from memr3.eval.credit import shown_at
+from memr3.llm.client import ChatClient
+from memr3.types import Request, Snippet
+from tests.support.chat_server import ChatServer, quote_a_snippet
+from tests.support.layers import LIFE, reader, serve
+
+
+def test_each_layer_is_a_method(chat):
+    methods = [name for name in layered.NAMES if name != "facts"]
+    results = evaluate(chat, methods=methods, embeddings=None, equal_tokens=False)
+    assert [(row["method"], row["all_evidence"]) for row in results.summary] == [
+        (name, 100) for name in methods
+    ]
+    with pytest.raises(MemR3Error, match="needs a model"):
+        evaluate(chat, methods="facts", embeddings=None)
+
+
+def test_consolidation_is_paid_for_once(chat):
+    def reply(request):
+        is_consolidating = request["messages"][0]["content"].startswith("You keep")
+        return (serve if is_consolidating else quote_a_snippet)(request)
+
+    with ChatServer(default=reply) as server:
+        options = {"embeddings": None, "equal_tokens": False, "judge": False, "limit": 4}
+        results = evaluate(chat, methods="facts", model="small", base_url=server.url, **options)
+    records = list(results._records.values())
+    assert not any(record.error for record in records)
+    assert sum(record.usage.calls for record in records) >= len(server.requests) > 2 * len(records)
+
+
+@pytest.mark.parametrize(("layer", "earns"), [("facts", False), ("summaries", True)])
+def test_a_record_earns_only_the_turns_that_it_shows(layer, earns):
+    gold = Snippet(**LIFE[3] | {"text": "I moved to Porto."})
+    model = ChatClient(reader()) if layer == "facts" else None
+    backend = layered.Layered(layer, Memory(embeddings=None), [gold], model)
+    backend.prepare()
+    (hit,) = backend.retrieve(Request("Does Ana live in Porto?"))
+    assert hit.metadata["message_ids"] == [gold.id]
+    assert (shown_at(gold, [hit], {gold.id: gold}) is not None) == earns
