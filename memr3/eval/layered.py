@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 from memr3.eval.filling import fill
-from memr3.llm.client import ChatClient
 from memr3.memory.layers.stack import LAYERS
 from memr3.memory.store import Memory
 from memr3.times import instant
@@ -21,11 +20,9 @@ class Layered:
 
     round_tokens = Memory.round_tokens
 
-    def __init__(
-        self, layer: str, store: Any, messages: Sequence[Snippet], model: ChatClient | None
-    ) -> None:
+    def __init__(self, layer: str, store: Any, messages: Sequence[Snippet], model: Any) -> None:
         self._layer, self._store, self._messages = layer, store, messages
-        self._model: Any = model
+        self._model = model
         self._copy = Memory(
             embeddings=None,
             layers=layer if layer in LAYERS else None,

@@ -6,8 +6,6 @@ from hashlib import sha256
 from typing import NamedTuple
 from uuid import uuid4
 
-from pydantic import ValidationError
-
 from memr3.memory.layers import records
 from memr3.memory.layers.records import Access
 from memr3.memory.users import find_user
@@ -35,7 +33,7 @@ class Entry:
             if self._state is None or self._state != _state(db, self._user):
                 return  # it may quote what was forgotten during the run
             db.execute("DELETE FROM answers WHERE user = ? AND stamp != ?", self._state)
-            row = (*self._state, self._digest, answer.model_dump_json())
+            row = (*self._state, self._digest, json.dumps(answer.model_dump(mode="json")))
             db.execute("INSERT OR REPLACE INTO answers VALUES (?, ?, ?, ?)", row)
             db.execute(
                 """DELETE FROM answers WHERE rowid IN (SELECT rowid FROM answers WHERE user = ?
@@ -51,8 +49,8 @@ class Entry:
         if not (row := self._state and db.execute(query, (*self._state, self._digest)).fetchone()):
             return None
         try:
-            answer = Answer.model_validate_json(row[0])
-        except ValidationError:
+            answer = Answer.model_validate(json.loads(row[0]))
+        except ValueError:
             return None
         answer.usage = Usage()
         for step in answer.steps:

@@ -12,13 +12,13 @@ from memr3.memory.users import ensure_user, find_user, user_name
 from memr3.memory.writing import Report
 
 
-class _Line(BaseModel):
+class _Line(BaseModel, defer_build=True):
     kind: str
     user: str | None = None
     sources: list[str] = []
 
 
-class _Strength(BaseModel):
+class _Strength(BaseModel, defer_build=True):
     recalls: int = Field(0, ge=0, lt=2**62)
     recalled: float | None = Field(None, allow_inf_nan=False)
     pinned: bool = False

@@ -212,7 +212,8 @@ def _first_that_fit(summaries: Sequence[Record[Summary]]) -> Sequence[Record[Sum
 def _sittings(db: sqlite3.Connection, user: int) -> Iterator[Sitting]:
     days: dict[tuple[Any, Any], list[tuple[int, Snippet]]] = defaultdict(list)
     for key, id_, text, speaker, time, session, role in db.execute(
-        """SELECT key, id, text, speaker, time, session, json_extract(metadata, '$.role')
+        """SELECT key, id, text, speaker, time, session,
+                  iif(json_valid(metadata), json_extract(metadata, '$.role'), NULL)
            FROM messages WHERE user = ? ORDER BY instant, key""",
         (user,),
     ):

@@ -1,4 +1,4 @@
-"""The methods of `Memory` that belong to its layers."""
+"""The methods of `Memory` that belong to its layers. What a search does not need loads on use."""
 
 import sqlite3
 import time
@@ -10,8 +10,6 @@ from typing import TYPE_CHECKING, Any
 from memr3.errors import InputError, MemR3Warning
 from memr3.memory import changing
 from memr3.memory.layers import answers, fading
-from memr3.memory.layers.clues import Clues
-from memr3.memory.layers.consolidating import Consolidation, Consolidator, chat_client
 from memr3.memory.layers.stack import Stack
 from memr3.memory.users import find_user, label, user_name
 from memr3.times import When, instant, parse_time
@@ -20,6 +18,9 @@ from memr3.types import Snippet
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
     from langchain_core.messages import BaseMessage
+
+    from memr3.memory.layers.clues import Clues
+    from memr3.memory.layers.consolidating import Consolidation
 
 _MOST_RECALLED = 30
 
@@ -43,11 +44,13 @@ class LayeredMemory(ABC):
         api_key: str | None = None,
         timeout: float | None = None,
         progress: Callable[[int, int], None] | None = None,
-    ) -> Consolidation:
+    ) -> "Consolidation":
         """Read what is new into facts, summaries and a profile, at about one call per session.
 
         It can be resumed. With no model there are no facts, and the rest is made of extracts.
         """
+        from memr3.memory.layers.consolidating import Consolidator, chat_client
+
         client = chat_client(model, base_url=base_url, api_key=api_key, timeout=timeout)
         report = Consolidator(self._stack.access, user_name(user), client).run(dry_run, progress)
         if report.failed:
@@ -75,8 +78,11 @@ class LayeredMemory(ABC):
         base_url: str | None = None,
         api_key: str | None = None,
         timeout: float | None = None,
-    ) -> Clues:
+    ) -> "Clues":
         """For `MemR3(hints=...)`: drafts words for the first search from the summaries."""
+        from memr3.memory.layers.clues import Clues
+        from memr3.memory.layers.consolidating import chat_client
+
         client = chat_client(model, base_url=base_url, api_key=api_key, timeout=timeout)
         return Clues(self._stack.digest_for_clues, client, [answers.identity(model), base_url])
 

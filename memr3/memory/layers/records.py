@@ -12,7 +12,7 @@ T = TypeVar("T")
 Mode = Literal["set", "add", "end"]
 
 
-class Body(BaseModel):
+class Body(BaseModel, defer_build=True):
     kind: ClassVar[str]
     time: datetime | None = None
 

@@ -10,7 +10,6 @@ from typing import Any
 from memr3.errors import InputError
 from memr3.memory.faults import CannotWriteError
 from memr3.memory.layers import answers, fading, links, summaries, tools
-from memr3.memory.layers.consolidating import Consolidator
 from memr3.memory.layers.lookup import Lookup
 from memr3.memory.layers.records import Access, Claim, Overview, Preference, Summary
 from memr3.memory.layers.scores import merged
@@ -78,6 +77,8 @@ class Stack:
         """With no overview yet, extracts are made and kept. A read-only store goes without."""
         if (digest := self.digest(user)) and digest.has_overview:
             return digest
+        from memr3.memory.layers.consolidating import Consolidator
+
         with suppress(CannotWriteError):
             Consolidator(self.access, user_name(user), None).run(False, None)
         return self.digest(user)

@@ -21,7 +21,7 @@ from memr3.text.words import key_terms, terms
 from memr3.times import instant
 
 
-class Fact(BaseModel):
+class Fact(BaseModel, defer_build=True):
     """It holds from `since` up to `until`. `sources` are message ids, and none if set by hand."""
 
     subject: str
@@ -136,8 +136,8 @@ class Graph:
             if its := key_terms(name) or (terms(name) if name.istitle() and name != "I" else []):
                 found[its[0]].append((frozenset(its), name, self.entity(name)))
         for first, entries in found.items():  # "Maya" is Maya Chen while there is no other Maya
-            (its, name, entity), *others = entries
-            if not others and len(its) > 1 and name.istitle() and entity in self.slots:
+            (whole, name, entity), *others = entries
+            if not others and len(whole) > 1 and name.istitle() and entity in self.slots:
                 entries.append((frozenset([first]), name.split()[0], entity))
         return dict(found)
 
