@@ -11,7 +11,7 @@ from memr3.types import Snippet
 Reranker = Callable[[str, Sequence[str]], Sequence[float]]
 
 RERANKED = 40
-_WEIGHT = 1.0  # in log odds, for one standard deviation of the reranker's scores
+_WEIGHT = 0.5  # in log odds, for one standard deviation of the reranker's scores
 
 
 def reranked(reranker: Reranker, query: str, snippets: Sequence[Snippet], odds: Scores) -> Scores:
