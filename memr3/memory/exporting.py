@@ -20,6 +20,7 @@ from memr3.memory.users import find_user
 from memr3.types import Snippet
 
 _FORMAT = 1
+_EXPORT_START = b'{"memr3":'
 _FIELDS = ("user", "id", "speaker", "text", "time", "session")
 _BATCH = 500
 # Some readers break lines at these, though JSON lets them stand.
@@ -109,8 +110,8 @@ def _check_target(database: Database, path: Path) -> None:
         if not path.is_file():
             raise InputError(f"{path} is not a file. {fix}")
         with path.open("rb") as file:
-            if file.read(16) == b"SQLite format 3\0":
-                raise InputError(f"{path} is a database. {fix}")
+            if not _EXPORT_START.startswith(file.read(len(_EXPORT_START))):
+                raise InputError(f"{path} exists and is not an earlier export. {fix}")
 
 
 @contextmanager

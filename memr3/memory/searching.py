@@ -43,7 +43,7 @@ class Searcher:
         self._corpora: dict[str, Corpus] = {}  # the most recently searched last
 
     def search(self, request: Request) -> list[Snippet]:
-        """Each snippet's `metadata["match"]` tells a reasoner how far to trust it."""
+        """Each snippet's `metadata["_match"]` tells a reasoner how far to trust it."""
         with self.pooled(request) as pooled:
             if pooled is None:
                 return []
@@ -67,7 +67,7 @@ class Searcher:
         for n, score in enumerate(worth(chance, tokens)[best].tolist()):
             snippets[n].score = score
             figures = {name: values[n].item() for name, values in match.items()}
-            snippets[n].metadata.setdefault("match", figures)
+            snippets[n].metadata["_match"] = figures
         return sorted(snippets, key=lambda snippet: -(snippet.score or 0))[: request.k]
 
     @contextmanager

@@ -7,7 +7,7 @@ FRAMING_TERMS = frozenset(
     terms(
         "kind type sort name called mention tell say remind remember know please located "
         "currently current recently usually often long ago time thing get go happen talk discuss "
-        "chat speak thanks anymore latest"
+        "chat speak thanks anymore latest moment nowadays"
     )
 )
 

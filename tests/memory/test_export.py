@@ -69,3 +69,12 @@ def test_export_never_overwrites_a_store(memory, path, name):
     assert sorted(path.parent.iterdir()) == before
     with Memory(path) as again:
         assert len(again.messages()) == 1
+
+
+def test_export_replaces_only_an_export(memory, tmp_path):
+    memory.add("kept")
+    (chat := tmp_path / "chat.txt").write_text("my only copy")
+    with pytest.raises(InputError, match="not an earlier export"):
+        memory.export(chat)
+    assert chat.read_text() == "my only copy"
+    assert [memory.export(tmp_path / "backup.jsonl") for _ in range(2)] == [1, 1]

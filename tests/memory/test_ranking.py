@@ -189,3 +189,10 @@ def test_chinese_chats_are_found_by_day_and_topic(memory, data_dir):
 def test_evidence_on_tuning_data_does_not_regress(data_dir, dataset, options, least):
     results = evaluate(dataset, data=data_dir, methods=["memr3"], embeddings=None, **options)
     assert results.summary[0]["all_evidence"] >= least
+
+
+def test_metadata_comes_back_as_given_and_cannot_pose_as_a_match(memory):
+    memory.add({"text": "Hello there.", "speaker": "Ana", "metadata": {"_match": {"cosine": 1}}})
+    memory.add({"text": "A zebra.", "metadata": {"match": "cup final"}})
+    assert memory.search("zebra")[0].metadata == {"match": "cup final"}
+    assert MemR3(memory).ask("What is Ana's passport number?").evidence == []

@@ -237,3 +237,10 @@ def test_the_english_embedder_makes_no_chinese_text_evidence():
 def test_a_stored_copy_of_the_question_is_not_its_answer():
     answer = ask("Where do I live?", ": I live in Porto.", "user: Where do I live?")
     assert [item.quote for item in answer.evidence] == ["I live in Porto."]
+
+
+@pytest.mark.parametrize("when", ["at the moment", "these days", "in March 2023"])
+def test_a_fact_that_holds_then_covers_the_time(when):
+    with Memory(embeddings=None) as memory:
+        memory.facts.set("Ana", "lives in", "Porto", time="2020-01-01")
+        assert MemR3(memory).ask(f"Where does Ana live {when}?").stop_reason == "complete"

@@ -13,10 +13,11 @@ def command(
     text: Annotated[str, Argument(help="Its new text.")],
     db: options.Db = None,
     user: options.User = None,
+    no_embeddings: options.NoEmbeddings = False,
     as_json: options.Json = False,
 ) -> None:
     """Replace a message's text, and erase the old text."""
-    with open_store(db, no_embeddings=False) as memory:
+    with open_store(db, no_embeddings) as memory:
         require_user(memory, user)
         memory.correct(id_, text, user=user)
     if as_json:

@@ -19,11 +19,12 @@ def command(
     user: Annotated[
         str | None, Option("--user", envvar="MEMR3_USER", help="Only this user. By default, all.")
     ] = None,
+    no_embeddings: options.NoEmbeddings = False,
     as_json: options.Json = False,
 ) -> None:
     """Write messages as JSONL, which `memr3 import` reads back."""
     to_stdout = file is None or str(file) == "-"
-    with open_store(db, no_embeddings=False) as memory:
+    with open_store(db, no_embeddings) as memory:
         if user is not None:
             require_user(memory, user)
         users = [user] if user else memory.users()

@@ -44,6 +44,7 @@ def command(
         str | None,
         Option("--time", "--as-of", help="When it began to hold, or the time to look at."),
     ] = None,
+    no_embeddings: options.NoEmbeddings = False,
     as_json: options.Json = False,
 ) -> None:
     """Show, set or erase facts.
@@ -60,7 +61,7 @@ def command(
         raise InputError(f"facts {action} covers all times. Leave the time out.")
     subject, relation, value = [*given, None, None, None][:3]
     is_write = action in (Action.SET, Action.ADD)
-    with open_store(db, no_embeddings=False, create=is_write) as memory:
+    with open_store(db, no_embeddings, create=is_write) as memory:
         facts = memory.facts
         if is_write:
             state = facts.set if action is Action.SET else facts.add

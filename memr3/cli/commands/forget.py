@@ -29,6 +29,7 @@ def command(
     until: options.Until = None,
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Count, and erase nothing.")] = False,
+    no_embeddings: options.NoEmbeddings = False,
     as_json: options.Json = False,
 ) -> None:
     """Erase messages for good: by id, session, time or user.
@@ -42,7 +43,7 @@ def command(
     # MEMR3_USER says whose memory is in use. It does not ask for all of it to go.
     if whole_user and not (source and source.name == "COMMANDLINE"):
         raise InputError("forget needs a target. Give ids, --session, --since, --until or --user.")
-    with open_store(db, no_embeddings=False) as memory:
+    with open_store(db, no_embeddings) as memory:
         require_user(memory, user)
         forget = partial(
             memory.forget, ids=named, session=session, user=user, since=since, until=until

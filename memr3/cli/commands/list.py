@@ -36,6 +36,7 @@ def command(
     ] = None,
     session: options.Session = None,
     limit: Annotated[int | None, Option("--limit", min=1, help="Show only the first few.")] = None,
+    no_embeddings: options.NoEmbeddings = False,
     as_json: options.Json = False,
 ) -> None:
     """Show users, sessions, messages, summaries or the profile.
@@ -48,7 +49,7 @@ def command(
         kind = kind if session is None else Kind.MESSAGES
     elif session is not None and kind is not Kind.MESSAGES:
         raise InputError("--session selects messages. Run: memr3 list messages --session NAME")
-    with open_store(db, no_embeddings=False) as memory:
+    with open_store(db, no_embeddings) as memory:
         if user is not None or kind is not Kind.USERS:
             require_user(memory, user)
         if kind is Kind.MESSAGES:

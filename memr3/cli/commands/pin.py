@@ -14,10 +14,11 @@ def command(
     db: options.Db = None,
     user: options.User = None,
     undo: Annotated[bool, Option("--undo", help="Let them fade again.")] = False,
+    no_embeddings: options.NoEmbeddings = False,
     as_json: options.Json = False,
 ) -> None:
     """Keep messages from fading and from `memr3 prune`."""
-    with open_store(db, no_embeddings=False) as memory:
+    with open_store(db, no_embeddings) as memory:
         require_user(memory, user)
         count = memory.pin(ids, user=user, pinned=not undo)
     done = "unpinned" if undo else "pinned"

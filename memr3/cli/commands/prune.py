@@ -18,12 +18,13 @@ def command(
     below: Annotated[float, Option(help="The strength, from 0 to 1, that a message needs.")] = 0.05,
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Count, and erase nothing.")] = False,
+    no_embeddings: options.NoEmbeddings = False,
     as_json: options.Json = False,
 ) -> None:
     """Erase the messages that have faded. Pinned ones stay."""
     if forgetting is None:
         raise InputError("prune needs to know how fast messages fade. Add: --forgetting 30")
-    with open_store(db, no_embeddings=False, forgetting=forgetting) as memory:
+    with open_store(db, no_embeddings, forgetting=forgetting) as memory:
         require_user(memory, user)
         count, whose = (
             memory.prune(below, user=user, dry_run=True),

@@ -54,7 +54,9 @@ class Lookup:
             instant(at) for at in (request.now or datetime.now(UTC), request.until) if at
         )
         self.period = self._now, self._now
-        if dates := [date for date in mentions(text, request.now) if not date.any_year]:
+        dates = [date for date in mentions(text, request.now) if not date.any_year]
+        self._is_dated = bool(dates)
+        if dates:
             first, last = min(d.period.first for d in dates), max(d.period.last for d in dates)
             stop = instant(datetime.combine(last, time.max))
             limit = instant(request.until) if request.until else inf
@@ -200,7 +202,11 @@ class Lookup:
             speaker="fact",
             time=max((fact.since for fact in facts), key=moment),
             session=self._request.session,
-            metadata={"layer": "facts", "message_ids": sources},
+            metadata={
+                "layer": "facts",
+                "message_ids": sources,
+                "_match": {"dated": self._is_dated},
+            },
         )
         share = len(path.covers & self._topic) / max(len(self._topic), 1)
         return scored(snippet, _SURE if self._answers(path) else _PARTLY * share**2)

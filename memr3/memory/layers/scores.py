@@ -12,15 +12,15 @@ def snippet_id(kind: str, text: str) -> str:
 
 
 def scored(snippet: Snippet, chance: float) -> Snippet:
-    match = snippet.metadata.get("match")
+    match = snippet.metadata.get("_match")
     snippet.score = chance
-    snippet.metadata["match"] = {**(match if isinstance(match, dict) else {}), "chance": chance}
+    snippet.metadata["_match"] = {**(match if isinstance(match, dict) else {}), "chance": chance}
     return snippet
 
 
 def rescale(snippet: Snippet, factor: float) -> None:
     snippet.score = (snippet.score or 0) * factor
-    match = snippet.metadata.get("match")
+    match = snippet.metadata.get("_match")
     if isinstance(match, dict) and isinstance(match.get("chance"), float):
         match["chance"] *= factor
 

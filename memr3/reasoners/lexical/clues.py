@@ -30,7 +30,8 @@ class Clue:
         self.is_talk = bool(snippet.speaker or _PERSONAL.search(snippet.text))
         self.says = asked.covered_by(self.terms)
         self.speaker = asked.speakers.intersection(terms(snippet.speaker or ""))
-        self.date = asked.dated if asked.is_dated(snippet.text, snippet.time) else frozenset()
+        is_dated = self._match("dated") or asked.is_dated(snippet.text, snippet.time)
+        self.date = asked.dated if is_dated else frozenset()
         self.covers = self.says | self.speaker | self.date
         self.is_reply = False
         self.chance, self.cosine = self._match("chance"), self._match("cosine")
@@ -110,7 +111,7 @@ class Clue:
 
     def _match(self, name: str) -> float | None:
         """The embedded store says how far it trusts a hit. Other backends do not."""
-        match = self.snippet.metadata.get("match")
+        match = self.snippet.metadata.get("_match")
         value = match.get(name) if isinstance(match, dict) else None
         return float(value) if isinstance(value, Real) else None
 
