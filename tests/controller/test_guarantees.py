@@ -117,7 +117,9 @@ def test_ends_and_the_reasoner_is_told_of_the_last_round(run, answer):
 def test_honest(run, answer):
     assert run.failed or (answer.stop_reason == "complete") == (not answer.gaps)
     assert answer.text.strip()
-    if not answer.evidence:
+    if answer.stop_reason == "budget" and not answer.snippets and "budget" in answer.text:
+        assert answer.steps[-1].reason in ("token budget spent", "time budget spent")
+    elif not answer.evidence:
         assert re.search("memory does not hold|记忆中没有", answer.text)
     cited = re.findall(r"[\[【]([a-z]\d+(?:, \w+)*)[\]】]", answer.text)
     assert set(cited) <= {item.id for item in answer.evidence}

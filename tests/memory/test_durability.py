@@ -20,6 +20,9 @@ NOBODY = 65534
 SECRETS = [{"id": f"x{n}", "text": f"0kwyjibo {n}", "session": "clinicqj"} for n in range(20)]
 
 
+EARLIER = '{"memr3": 1, "id": "old", "text": "An earlier export."}'
+
+
 def opened(path):
     return Memory(path, embeddings=HashEmbeddings())
 
@@ -182,7 +185,7 @@ def test_a_full_disk_is_a_clear_error_and_loses_nothing(path, tmp_path):
     file = write_export(tmp_path / "chat.jsonl", chat(3000, "n"))
     with opened(path) as memory:
         memory.add(chat(1000))
-    (backup := tmp_path / "backup.jsonl").write_text("earlier")
+    (backup := tmp_path / "backup.jsonl").write_text(EARLIER)
 
     def starve():
         limits = resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -199,7 +202,7 @@ def test_a_full_disk_is_a_clear_error_and_loses_nothing(path, tmp_path):
             return memory.import_file(file).added
 
     assert Child(starve).result() == 3000
-    assert backup.read_text() == "earlier" and not list(tmp_path.glob("*.part"))
+    assert backup.read_text() == EARLIER and not list(tmp_path.glob("*.part"))
 
 
 def test_sqlites_own_full_error_is_explained(memory):

@@ -149,8 +149,8 @@ def test_the_default_embedder_finds_by_meaning_once_a_words_only_store_is_indexe
     with Memory(path, embeddings=None) as memory:
         memory.add([{"text": text, "session": text} for text in texts])
     with Memory(path) as memory:
-        assert memory.search("dog") == []
+        assert memory.search("canine") == []
         assert memory.index() == 3
     with Memory(path) as memory:
-        assert memory.search("dog")[0].text == texts[1]
+        assert memory.search("canine")[0].text == texts[1]
         assert {len(vector) for _, vector in memory.vectors()} == {384}

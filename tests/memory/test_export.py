@@ -49,7 +49,7 @@ def test_one_user_is_exported_privately_in_the_order_added(memory, tmp_path):
     memory.add("not hers")
     memory.add(chat(2)[::-1], user="ana")
     memory.import_file(write_export(tmp_path / "in.jsonl", [{"id": "u", "text": "x"}]), user="ana")
-    (file := tmp_path / "out.jsonl").write_text("old")
+    file = write_export(tmp_path / "out.jsonl", chat(1))
     assert memory.export(file, user="ana") == 3
     lines = [json.loads(line) for line in file.read_text().splitlines()]
     assert [line["id"] for line in lines] == ["m1", "m0", "u"]
