@@ -1,16 +1,11 @@
 """The `MemR3` class: a thin front for the controller."""
 
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
-from langchain_core.runnables import RunnableConfig, RunnableLambda
-from langgraph.graph.state import CompiledStateGraph
-
 from memr3.backends.masking import MaskedBackend
-from memr3.calls import call
 from memr3.controller.graph import build_graph
 from memr3.controller.question import read_question
 from memr3.controller.settings import Hints, Settings
@@ -18,6 +13,7 @@ from memr3.errors import InputError
 from memr3.extras import require
 from memr3.reasoners.lexical import LexicalReasoner
 from memr3.reasoners.protocol import Reasoner
+from memr3.runs import CachedRuns, Graph, Input, Runs
 from memr3.times import When
 from memr3.types import Answer, Step
 
@@ -29,11 +25,6 @@ if TYPE_CHECKING:
 
     from memr3.memory.layers.caching import AnswerCache
     from memr3.memory.store import Memory
-
-Graph = CompiledStateGraph[Any, Any, Any, Any]
-Cached = tuple[Answer | None, Callable[[Answer], None] | None]  # the answer, or a way to keep one
-
-_UNCACHED: Cached = (None, None)
 
 
 class AskOptions(TypedDict, total=False):
@@ -127,48 +118,24 @@ class MemR3:
         `user`, `session`, `since` and `until` limit the search. `now` is the time of asking.
         `history` is the recent chat, for follow-ups. Times are datetimes or ISO strings.
         """
-        return self._run(_input(question, options))
+        return self._runs.answer(_input(question, options))
 
     async def aask(self, question: str, **options: Unpack[AskOptions]) -> Answer:
         """`ask`, for async code."""
-        given = _input(question, options)
-        known, keep = await call(partial(self._cached, given)) if self._cache else _UNCACHED
-        answer = known or _answer(await self._runner.ainvoke(given))
-        if keep:
-            await call(partial(keep, answer))
-        return answer
+        return await self._runs.aanswer(_input(question, options))
 
     def gather(self, question: str, **options: Unpack[AskOptions]) -> Answer:
         """`ask` without the model's final wording: `text` is the evidence, quoted."""
-        given = _input(question, options) | {"gather": True}
-        return self._run(given)
+        return self._runs.answer(_input(question, options) | {"gather": True})
 
     def stream(self, question: str, **options: Unpack[AskOptions]) -> Iterator[Step]:
         """Yield each step as it happens. The last one has the result in `step.answer`."""
-        given = _input(question, options)
-        known, keep = self._cached(given)
-        if known:
-            yield from _replayed(known)
-            return
-        for update in self._runner.stream(given, stream_mode="updates"):
-            for step in _steps(update):
-                if keep and step.answer:
-                    keep(step.answer)
-                yield step
+        yield from self._runs.steps(_input(question, options))
 
     async def astream(self, question: str, **options: Unpack[AskOptions]) -> AsyncIterator[Step]:
         """`stream`, for async code."""
-        given = _input(question, options)
-        known, keep = await call(partial(self._cached, given)) if self._cache else _UNCACHED
-        if known:
-            for step in _replayed(known):
-                yield step
-            return
-        async for update in self._runner.astream(given, stream_mode="updates"):
-            for step in _steps(update):
-                if keep and step.answer:
-                    await call(partial(keep, step.answer))
-                yield step
+        async for step in self._runs.asteps(_input(question, options)):
+            yield step
 
     def batch(
         self,
@@ -188,10 +155,7 @@ class MemR3:
         inputs = [_input(given.pop("question", None), given) for given in each]
         for given in inputs:  # a bad question is refused before any call is paid for
             read_question(given)
-        config: RunnableConfig = {"max_concurrency": concurrency}
-        if self._cache:
-            return RunnableLambda(self._run).batch(inputs, config)
-        return [_answer(output) for output in self._runner.batch(inputs, config)]
+        return self._runs.answers(inputs, concurrency)
 
     @cached_property
     def graph(self) -> Graph:
@@ -239,33 +203,16 @@ class MemR3:
         memory = self._source if remember is True else None if remember is False else remember
         return MemoryMiddleware(self._runner, memory, user, max_tokens)
 
-    def _run(self, given: dict[str, Any]) -> Answer:
-        known, keep = self._cached(given)
-        answer = known or _answer(self._runner.invoke(given))
-        if keep:
-            keep(answer)
-        return answer
-
-    def _cached(self, given: Mapping[str, Any]) -> Cached:
-        if self._cache is None:
-            return _UNCACHED
-        question = read_question(given)
-        asked = {**dict(question), "now": (question.now or datetime.now()).date()}
-        settings = {**vars(self._settings), "hints": None, "gather": "gather" in given}
-        entry = self._cache.entry(question.user, [asked, settings])
-
-        def keep(answer: Answer) -> None:
-            if not (
-                self._settings.time_budget and answer.usage.seconds >= self._settings.time_budget
-            ):
-                entry.keep(answer)  # a run that time cut short may do better next time
-
-        return (entry.answer, None) if entry.answer else (None, keep)
-
     def _repr_html_(self) -> str:
         from memr3.viz import graph_html
 
         return graph_html(self)
+
+    @cached_property
+    def _runs(self) -> Runs:
+        if self._cache:
+            return CachedRuns(self._runner, self._cache, self._settings)
+        return Runs(self._runner)
 
     @cached_property
     def _runner(self) -> Graph:
@@ -292,7 +239,7 @@ def _reasoner(model: Any, answer_model: Any, **connection: Any) -> Reasoner:
     return ModelReasoner(client(model), None if answer_model is None else client(answer_model))
 
 
-def _input(question: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+def _input(question: Any, options: Mapping[str, Any]) -> Input:
     known = AskOptions.__optional_keys__
     if unknown := options.keys() - known:
         raise InputError(
@@ -300,20 +247,3 @@ def _input(question: Any, options: Mapping[str, Any]) -> dict[str, Any]:
             f"{', '.join(sorted(known))}; settings such as k go to MemR3(...)."
         )
     return {"question": question, **options}
-
-
-def _answer(output: Mapping[str, Any]) -> Answer:
-    return Answer.model_validate(output["answer"])
-
-
-def _replayed(answer: Answer) -> list[Step]:
-    return [*answer.steps[:-1], answer.steps[-1].model_copy(update={"answer": answer})]
-
-
-def _steps(update: Mapping[str, Any]) -> Iterator[Step]:
-    for node, change in update.items():
-        if node == "answer":
-            answer = _answer(change)
-            yield answer.steps[-1].model_copy(update={"answer": answer})
-        elif node != "router":
-            yield Step.model_validate(change["run"]["steps"][-1])

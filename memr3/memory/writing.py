@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import groupby, islice
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, PrivateAttr
 
 from memr3.memory.layers import records
 from memr3.memory.passages import PART_BITS, PART_MASK, Stored, index_messages
@@ -31,6 +31,7 @@ class Report(BaseModel):
     ids: list[str] = Field(default_factory=list)  # from `add` only: each message's id, in order
     formats: list[str] = Field(default_factory=list)
     warnings: list[str] = Field(default_factory=list)
+    _conflicting: set[tuple[int, str]] = PrivateAttr(default_factory=set)  # each user and id
 
     def count_skipped(self, reasons: Counter[str]) -> None:
         self.skipped, self.skip_reasons = reasons.total(), dict(reasons)
@@ -95,6 +96,7 @@ def _write_batch(db: sqlite3.Connection, user: int, batch: list[Message], report
                 report.duplicates += 1
             else:
                 report.conflicts.append(str(id_))
+                report._conflicting.add((user, str(id_)))
             continue
         known[id_] = text
         key += 1

@@ -74,8 +74,8 @@ def _after_reply(focus: _Focus, text: str) -> _Focus:
     """A name in a reply takes over where the question sought one: "Who is Ana's sister?"."""
     people, places = _named(_DECORATION.sub("", text))
     new = [name for name in people if name not in focus.asked]
-    if re.search(r"\bwhere\b", focus.asked, re.IGNORECASE) and len(text.split()) <= 4:
-        new, places = [], places or new
+    if "where" in focus.asked.lower() and len(text.split()) <= 4 and not places:
+        new, places = [], new
     is_unnamed = not focus.people or _OWNED.fullmatch(focus.people[0])
     takes_over = new and (is_unnamed or _ASKS_WHO.search(focus.asked))
     return _Focus(focus.asked, new if takes_over else focus.people, places or focus.places)

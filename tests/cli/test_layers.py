@@ -37,9 +37,14 @@ def life(run):
 
 
 def test_chat_remembers_across_a_restart_in_chinese(run):
-    run("chat", "learn: 我喜欢的饮料是冰红茶\nlearn：我的猫叫豆豆\n")
+    run("chat", "\ufefflearn: 我喜欢的饮料是冰红茶\nlearn：我的猫叫豆豆\n")
     out = run("chat", "ask: 我最喜欢的饮料是什么？\n").out
     assert "冰红茶" in out and "[e1]" in out and "豆豆" not in out
+
+
+def test_a_user_with_facts_alone_has_no_messages(run):
+    run("facts set Ana age 30")
+    assert json.loads(run("list messages --json").out) == []
 
 
 def test_chat_follows_up_and_goes_on_after_a_mistake(run):

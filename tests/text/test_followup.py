@@ -26,6 +26,7 @@ def turns(texts):
         (RITA, "What about her job?", "What about Rita's job?"),
         (RITA, "Why?", "Why? (Rita live)"),
         (["Where does Rita live?", "Lyon."], "Where does she work?", "Where does Rita work?"),
+        (["Where is my sister?", "Rita is in Lyon."], "Is she well?", "Is Rita well?"),
         (SISTER, "Where does she work?", "Where does Rita work?"),
         (["Who is my dentist?", "Rita is."], "Is she good?", "Is Rita good?"),
         (["Rita moved last year."], "Where does she work?", "Where does Rita work?"),

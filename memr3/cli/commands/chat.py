@@ -67,7 +67,10 @@ def _lines() -> Iterator[str]:
         with suppress(ImportError):
             import readline  # noqa: F401  (line editing for `input`)
     with suppress(EOFError):
-        while (line := input("> " * is_terminal).strip()).lower() not in ("exit", "quit"):
+        while True:
+            line = input("> " * is_terminal).removeprefix("\ufeff").strip()  # Windows pipes a BOM
+            if line.lower() in ("exit", "quit"):
+                return
             if line:
                 yield line
 

@@ -134,7 +134,7 @@ def _list_messages(
     memory: "Memory", user: str | None, session: str | None, limit: int | None, as_json: bool
 ) -> None:
     messages = memory.messages(user=user, session=session)
-    if not messages:
+    if not messages and session is not None:
         raise InputError(f'there is no session "{session}". See: memr3 list sessions')
     if as_json:
         print(

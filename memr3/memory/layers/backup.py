@@ -11,6 +11,8 @@ from memr3.memory.layers import answers, records
 from memr3.memory.users import ensure_user, find_user, user_name
 from memr3.memory.writing import Report
 
+_Known = dict[tuple[str, frozenset[int]], Any]  # bodies, by their JSON and their messages
+
 
 class _Line(BaseModel, defer_build=True):
     kind: str
@@ -49,13 +51,13 @@ def restore(
     report: Report,
 ) -> int:
     """Store the lines whose messages are here as they were exported. Return how many are not."""
-    known: dict[tuple[int, str], set[tuple[str, frozenset[int]]]] = {}
-    conflicts, left_out = set(report.conflicts), 0
+    known: dict[tuple[int, str], _Known] = {}
+    left_out = 0
     for fields in given:
         line = _checked(_Line, fields)
         name = user_name(into or line.user)
         ids = [f"{line.user}/{id_}" if qualify_ids and line.user else id_ for id_ in line.sources]
-        keys = _message_keys(db, name, ids, conflicts)
+        keys = _message_keys(db, name, ids, report._conflicting)
         is_known = line.kind == "strength" or line.kind in records.KINDS
         if keys is None or not is_known or not (keys or line.kind == records.Claim.kind):
             left_out += 1
@@ -72,15 +74,25 @@ def restore(
         body = _checked(records.KINDS[line.kind], fields)
         if (user, line.kind) not in known:
             known[user, line.kind] = {
-                (record.body.model_dump_json(), frozenset(s.key for s in record.sources))
-                for record in records.load(db, user, type(body))
+                (one.body.model_dump_json(), frozenset(s.key for s in one.sources)): one.body
+                for one in records.load(db, user, type(body))
             }
-        if (body.model_dump_json(), frozenset(keys)) not in known[user, line.kind]:
+        if _is_new(body, frozenset(keys), known[user, line.kind]):
             if line.kind == records.Summary.kind:
                 records.drop_drawn_from(db, keys, [line.kind])
             records.insert(db, user, body, keys)
             report.records += 1
     return left_out
+
+
+def _is_new(body: records.Body, keys: frozenset[int], known: _Known) -> bool:
+    """An old backup must not put its summaries in the place of fuller ones, or of a model's."""
+    if (body.model_dump_json(), keys) in known:
+        return False
+    return not isinstance(body, records.Summary) or not any(
+        keys <= its and (body.extractive or not other.extractive)
+        for (_, its), other in known.items()
+    )
 
 
 def _checked(model: Any, fields: dict[str, Any]) -> Any:
@@ -95,12 +107,12 @@ def _checked(model: Any, fields: dict[str, Any]) -> Any:
 
 
 def _message_keys(
-    db: sqlite3.Connection, name: str, ids: Sequence[str], conflicts: Collection[str]
+    db: sqlite3.Connection, name: str, ids: Sequence[str], conflicts: Collection[tuple[int, str]]
 ) -> list[int] | None:
     user = find_user(db, name)
     query = "SELECT key FROM messages WHERE user = ? AND id = ?"
     rows = [
-        user and id_ not in conflicts and db.execute(query, (user.key, id_)).fetchone()
+        user and (user.key, id_) not in conflicts and db.execute(query, (user.key, id_)).fetchone()
         for id_ in ids
     ]
     return [row[0] for row in rows if row] if all(rows) else None

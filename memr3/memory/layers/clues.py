@@ -35,14 +35,14 @@ class Clues:
         client: "ChatClient | None",
         identity: object,
     ) -> None:
-        self._digest, self.client, self.identity = digest, client, identity
+        self._digest, self._client, self._identity = digest, client, identity
         self.usage = Usage()
 
     def __call__(self, question: str, user: str | None = None) -> list[str]:
         if (digest := self._digest(user)) is None:
             return []
         days = digest.index.matches(question)[:_MOST_DAYS]
-        if self.client is None:
+        if self._client is None:
             near = [day.text.removeprefix(HEADING) for day, _ in days]
             return _rare_words(question, "\n".join(near).splitlines(), digest.index.rarity)
         overview = digest.summary()
@@ -50,7 +50,7 @@ class Clues:
         shown += [f"One day: {quoted(day.text)}" for day, _ in days]
         asked = "\n".join([*shown, f"Question: {quoted(question)}"])
         prompt = [("system", INSTRUCTIONS), ("user", asked)]
-        reply = run_blocking(self.client.text(prompt, usage=self.usage))
+        reply = run_blocking(self._client.text(prompt, usage=self.usage))
         clues = (_BULLET.sub("", line).strip()[:_LONGEST_CLUE] for line in reply.splitlines())
         return [clue for clue in clues if clue][:_MOST_CLUES]
 

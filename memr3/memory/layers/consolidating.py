@@ -58,16 +58,19 @@ def chat_client(model: Any, **connection: Any) -> "ChatClient | None":
 
 
 class Consolidator:
-    def __init__(self, access: Access, name: str, client: "ChatClient | None") -> None:
+    def __init__(self, access: Access, name: str, client: "ChatClient | None" = None) -> None:
         self._access, self._name, self._client = access, name, client
         self.report = Consolidation(extractive=client is None)
 
-    def run(self, dry_run: bool, progress: Callable[[int, int], None] | None) -> Consolidation:
+    def plan(self, *, with_model: bool) -> Consolidation:
+        """A dry run. It needs no client, and so no key."""
+        self.report.extractive = not with_model
+        for sitting in self._access.read(self._pending):
+            self._count(sitting)
+        return self.report
+
+    def run(self, progress: Callable[[int, int], None] | None = None) -> Consolidation:
         pending = self._access.read(self._pending)
-        if dry_run:
-            for sitting in pending:
-                self._count(sitting)
-            return self.report
         if pending:
             self._access.write(lambda db: None)  # refuse a read-only store before any call is paid
         bad = 0
@@ -108,7 +111,7 @@ class Consolidator:
         done = {
             frozenset(source.key for source in summary.sources)
             for summary in records.load(db, user.key, Summary)
-            if not (summary.body.extractive and self._client)
+            if self.report.extractive or not summary.body.extractive
         }
         return [one for one in _sittings(db, user.key) if frozenset(one.keys) not in done]
 

@@ -51,8 +51,11 @@ class LayeredMemory(ABC):
         """
         from memr3.memory.layers.consolidating import Consolidator, chat_client
 
+        access, name = self._stack.access, user_name(user)
+        if dry_run:
+            return Consolidator(access, name).plan(with_model=model is not None)
         client = chat_client(model, base_url=base_url, api_key=api_key, timeout=timeout)
-        report = Consolidator(self._stack.access, user_name(user), client).run(dry_run, progress)
+        report = Consolidator(access, name, client).run(progress)
         if report.failed:
             warnings.warn(
                 f"the model gave no usable reply for {report.failed:,} of the sittings. "

@@ -11,8 +11,8 @@ from memr3.memory.layers.scores import scored, snippet_id
 from memr3.memory.layers.timeline import Fact, Graph, Slot, held, moment
 from memr3.memory.users import user_name
 from memr3.text.dates import mentions
-from memr3.text.periods import spell
-from memr3.text.questions import whose_words
+from memr3.text.periods import Mention, spell
+from memr3.text.questions import asks_about_now, whose_words
 from memr3.text.related import FRAMING_TERMS, related_terms
 from memr3.text.words import key_terms, terms
 from memr3.times import instant
@@ -20,15 +20,17 @@ from memr3.types import Request, Snippet
 
 Terms = frozenset[str]
 
-_PAST = re.compile(
-    r"\b(?:did|was|were|before|previous(?:ly)?|former(?:ly)?|earlier|used to|ever|history|when"
-    r"|lived|worked)\b|以前|之前|曾经|过去|原来",
+_EARLIER = re.compile(
+    r"\b(?:before|previous(?:ly)?|former(?:ly)?|earlier|ever|history|lived|worked)\b|之前|原来",
     re.IGNORECASE,
 )
+_PRESENT = re.compile(r"\b(?:now|currently|nowadays|these days)\W*$|现在|目前", re.IGNORECASE)
+_BEFORE = re.compile(r"\b(?:before|prior to) (.*)", re.IGNORECASE)
+_AFTER = re.compile(r"\b(?:after|since) $", re.IGNORECASE)
 _NO_TOPIC = FRAMING_TERMS | frozenset(
     terms(
-        "current today still days right previous previously former formerly earlier used "
-        "moment nowadays present presently anymore exactly actually latest new"
+        "today still days right previous previously former formerly earlier prior used "
+        "present presently exactly actually new"
     )
 ).union("现 现在 目前 目 前 以 以前 之 之前".split())
 _ASKER = ("user", "i", "me", "我", "用户")
@@ -49,22 +51,19 @@ class Path(NamedTuple):
 class Lookup:
     def __init__(self, graph: Graph, request: Request, *, by_hand_only: bool = False) -> None:
         self._graph, self._request, self._by_hand_only = graph, request, by_hand_only
-        text = request.query
-        self._now = min(
-            instant(at) for at in (request.now or datetime.now(UTC), request.until) if at
-        )
+        text, now = request.query, request.now or datetime.now(UTC)
+        self._now = min(instant(at) for at in (now, request.until) if at)
         self.period = self._now, self._now
-        dates = [date for date in mentions(text, request.now) if not date.any_year]
+        dates = sorted(date for date in mentions(text, now) if not date.any_year)
         self._is_dated = bool(dates)
         if dates:
-            first, last = min(d.period.first for d in dates), max(d.period.last for d in dates)
-            stop = instant(datetime.combine(last, time.max))
-            limit = instant(request.until) if request.until else inf
-            self.period = instant(datetime.combine(first, time.min)), min(stop, limit)
-            for date in sorted(dates, reverse=True):
+            first, last = _span(dates, text)
+            self.period = first, min(last, instant(request.until) if request.until else inf)
+            for date in reversed(dates):
                 text = f"{text[: date.start]} {text[date.stop :]}"
-        elif _PAST.search(text):
+        elif _EARLIER.search(text) or not (asks_about_now(text) or _PRESENT.search(text)):
             self.period = -inf, self._now
+        self._before = frozenset(terms(" ".join(_BEFORE.findall(text))))
         self._words = frozenset(terms(text))
         self._terms = frozenset(key_terms(text))
         # In scripts with no spaces, pairs that straddle two words would never be covered.
@@ -162,6 +161,10 @@ class Lookup:
             return ()
         facts = [f for f in slot.facts if value is None or self._graph.entity(f.value) == value]
         then = [fact for fact in facts if held(fact, *self.period)]
+        if named := next((fact for fact in then if _says(self._before, fact)), None):
+            # "Where did Ana live before Porto?" gets what Porto replaced, and Porto.
+            replaced = [f for f in slot.facts if f.ended and f.until == named.since]
+            then = [*(f for f in replaced if f is not named), named]
         if not then and self.period[0] == self._now:
             # "Does Dan still work at Acme?" gets what has ended, and what took its place.
             then = [f for f in facts if held(f, -inf, self._now)][-1:]
@@ -219,6 +222,18 @@ class Lookup:
         if fact.since and self.period[0] != self._now:
             return f"{fact.value} (since {spell(fact.since)})"
         return fact.value
+
+
+def _span(dates: list[Mention], text: str) -> tuple[float, float]:
+    """The time that a question's dates stand for, with the "before" or "after" of a single one."""
+    first = instant(datetime.combine(min(date.period.first for date in dates), time.min))
+    last = instant(datetime.combine(max(date.period.last for date in dates), time.max))
+    lead = text[: dates[0].start] if len(dates) == 1 else ""
+    if (before := _BEFORE.search(lead)) and not before[1]:
+        return -inf, first - 1
+    if after := _AFTER.search(lead):
+        return first if after[0].lower() == "since " else last + 1, inf
+    return first, last
 
 
 def _has_ended(path: Path) -> bool:

@@ -6,14 +6,14 @@ import unicodedata
 from memr3.text.words import terms
 
 _ONE = """
-lives in|resides in|based in|is based in|moved to|city|home city|residence|住在|居住地
+lives in|resides in|based in|is based in|moved to|city|residence|住在|居住地
 works at|works for|employer|employed by|employed at|company|workplace|工作单位
 works as|job|job title|occupation|profession|职业
 married to|spouse|配偶
 age|years old|年龄
 birthday|born on|date of birth|生日
 born in|birthplace
-studies at|school|university
+studies at
 phone|phone number
 email|email address
 """
@@ -43,8 +43,14 @@ read
 bought
 attended
 met
+lived in
+worked at|worked for
+worked as
+studied at
 """
 _FILLERS = frozenset(terms("is has a an the current currently now"))
+# The stemmer would make "worked at" the same as "works at", and a past job would end this one.
+_FORMER = re.compile(r"^\s*(?=(?:lived|resided|worked|studied)(?![a-z]))", re.IGNORECASE)
 _ACCENTS = re.compile(r"(?<=[a-z])[\u0300-\u036f]+")
 
 
@@ -57,6 +63,7 @@ def name_key(name: str) -> str:
 def _wording(relation: str) -> str:
     """Prepositions stay: "works with" is not "works at"."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", relation)
+    spaced = _FORMER.sub("former ", spaced)
     return " ".join(term for term in terms(spaced) if term not in _FILLERS) or name_key(relation)
 
 
@@ -78,7 +85,14 @@ def relation_key(relation: str) -> str:
 ALIAS, LIKES, DISLIKES = map(relation_key, ("also called", "likes", "dislikes"))
 OPPOSITES = {LIKES: DISLIKES, DISLIKES: LIKES}
 # Not the same relation, so one never replaces the other, but they answer the same question.
-_ASKED_AS = dict.fromkeys(map(relation_key, ("location", "home", "address")), relation_key("city"))
+_ASKED_AS = {
+    relation_key(relation): relation_key(asked)
+    for asked, relations in (
+        ("lives in", "location|located in|home|home city|address"),
+        ("studies at", "school|university"),
+    )
+    for relation in relations.split("|")
+}
 _FAVOURITE = relation_key("favourite")
 _PERSONAL = {LIKES, DISLIKES, *map(relation_key, ("hobby", "personality", "prefers", "interest"))}
 

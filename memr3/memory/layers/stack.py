@@ -80,7 +80,7 @@ class Stack:
         from memr3.memory.layers.consolidating import Consolidator
 
         with suppress(CannotWriteError):
-            Consolidator(self.access, user_name(user), None).run(False, None)
+            Consolidator(self.access, user_name(user)).run()
         return self.digest(user)
 
     def profile(self, db: sqlite3.Connection, name: str) -> list[Snippet]:

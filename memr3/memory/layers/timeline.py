@@ -118,6 +118,11 @@ class Graph:
             if wanted in (None, key)
         ]
 
+    def stated_by(self, at: float) -> int:
+        """How many statements have taken effect."""
+        slots = (slot for its in self.slots.values() for slot in its.values())
+        return sum(moment(one.body.time) <= at for slot in slots for one in slot.statements)
+
     @cached_property
     def holders(self) -> dict[str, list[Slot]]:
         """The slots in which each entity is a value."""

@@ -70,6 +70,14 @@ def test_it_takes_a_call_per_new_session_and_one_to_roll_up(memory):
     assert memory.summary(day="2024-03-02").text == LIFE[3]["text"]
 
 
+def test_a_dry_run_needs_no_key(memory, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    memory.add(LIFE)
+    memory.consolidate()
+    planned = memory.consolidate("gpt-4.1-mini", dry_run=True)
+    assert (planned.sittings, planned.extractive) == (4, False)
+
+
 def test_a_long_session_is_read_in_parts(memory):
     memory.add([said(f"m{n}", "2024-01-01", f"Word{n} " + "and so on " * 100) for n in range(20)])
     model = reader()
@@ -221,6 +229,28 @@ def test_an_import_leaves_out_what_came_from_other_text(life, tmp_path):
     file.write_text('{"memr3": 1, "kind": "fact", "subject": "Ana"}')
     with pytest.raises(MemR3Error, match="bad 'relation'"):
         life.import_file(file)
+
+
+def test_an_old_backup_does_not_replace_better_summaries(memory, tmp_path):
+    memory.add(LIFE[:2])
+    memory.consolidate()
+    memory.export(tmp_path / "old.jsonl")
+    memory.add(LIFE[2:])
+    memory.consolidate(reader())
+    overall = memory.summary()
+    memory.import_file(tmp_path / "old.jsonl")
+    assert memory.summary() == overall
+    assert memory.consolidate(reader(), dry_run=True).sittings == 0
+
+
+def test_one_users_conflict_costs_another_no_fact(life, tmp_path):
+    life.add(LIFE, user="ben")
+    life.export(tmp_path / "all.jsonl")
+    with Memory(embeddings=None) as copy:
+        copy.add(said("m1", "2020-01-05", "Other words."), user="ben")
+        with pytest.warns(MemR3Warning, match="m1"):
+            copy.import_file(tmp_path / "all.jsonl")
+        assert history(copy) == history(life)
 
 
 def test_rebuilding_the_indexes_keeps_the_records(life):

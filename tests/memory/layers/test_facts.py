@@ -42,6 +42,27 @@ def test_near_names_and_relations_stay_apart(memory):
     assert values(memory.facts.get("Ana")) == ["C", "C++", "C#", "Oru", "Ben"]
 
 
+@pytest.mark.parametrize(
+    ("relation", "other"),
+    [
+        ("works at", "worked at"),
+        ("lives_in", "lived_in"),
+        ("lives in", "home city"),
+        ("school", "university"),
+    ],
+)
+def test_a_neighbouring_relation_retires_nothing(memory, relation, other):
+    memory.facts.set("Ana", relation, "Oru", time="2020-01-01")
+    memory.facts.set("Ana", other, "Zenko", time="2021-01-01")
+    assert values(memory.facts.get("Ana", relation)) == ["Oru"]
+
+
+def test_before_a_value_is_what_it_replaced(memory, facts):
+    facts.set("Ana", "lives in", "Braga", time="2022-01-01")
+    (line,) = MemR3(memory).ask("Where did Ana live before Porto?").text.splitlines()
+    assert "lives in: Braga" in line and "Lisbon" not in line
+
+
 @given(
     st.permutations(range(5)),
     st.lists(st.tuples(st.booleans(), st.sampled_from("abc")), min_size=5, max_size=5),
@@ -67,6 +88,9 @@ def test_the_order_of_arrival_does_not_matter(order, statements):
         ("Which city does Ana live in now?", ["Porto"], "Lisbon"),
         ("Where did Ana live in 2021?", ["Lisbon"], "Porto"),
         ("Where did Ana live before?", ["Lisbon (from 1 January 2020 until"], "Oru"),
+        ("Where did Ana live before 2024?", ["Lisbon"], "Porto"),
+        ("Where did Ana live after 2024?", ["Porto"], "Lisbon"),
+        ("Where did Ana say she lives now?", ["Porto"], "Lisbon"),
         ("Who is Ana's employer?", ["Oru"], "Zenko"),
         ("What are Ana's hobbies?", ["chess", "climbing", "pottery"], "Oru"),
         ("Where does Ana's sister work?", ["Rita", "Zenko"], "Oru"),

@@ -160,9 +160,13 @@ def test_the_cache_serves_each_form_of_the_same_question_only(memory, path):
         def controller(name="small", **options):
             return MemR3(memory, name, base_url=server.url, cache=True, **options)
 
+        async def last_step(cached):
+            return [step async for step in cached.astream(QUESTION)][-1]
+
         text = list(controller().stream(QUESTION))[-1].answer.text
         assert asyncio.run(controller().aask(QUESTION)).text == text
         assert list(controller().stream(QUESTION))[-1].answer.text == text
+        assert asyncio.run(last_step(controller())).answer.text == text
         assert controller().batch([QUESTION])[0].text == text
         assert len(server.requests) == 1
         assert controller("large").ask(QUESTION).usage.calls == 1
@@ -171,6 +175,20 @@ def test_the_cache_serves_each_form_of_the_same_question_only(memory, path):
         assert controller().ask(QUESTION, user="ben").evidence == []
     with pytest.raises(MemR3Error, match="needs a Memory"):
         MemR3(lambda query, k: [], cache=True)
+
+
+def test_a_cached_answer_ends_when_a_fact_begins_later_that_day(memory):
+    memory.facts.set("Ana", "lives in", "Lisbon", time="2020-01-01")
+    memory.facts.set("Ana", "lives in", "Porto", time="2024-01-01T12:00")
+    controller = MemR3(memory, cache=True)
+    assert "Lisbon" in controller.ask("Where does Ana live?", now="2024-01-01T09:00").text
+    assert "Porto" in controller.ask("Where does Ana live?", now="2024-01-01T13:00").text
+
+
+def test_the_first_answer_is_cached_though_its_clues_store_a_summary(memory):
+    memory.add(LIFE)
+    controller = MemR3(memory, ScriptedModel(answer("Porto")), hints=memory.clues(), cache=True)
+    assert [controller.ask(QUESTION).usage.calls for _ in range(2)] == [1, 0]
 
 
 def test_an_answer_is_not_cached_if_its_source_went_during_the_run(memory, path):

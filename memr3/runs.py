@@ -1,0 +1,107 @@
+"""Running the controller's graph for answers or steps, directly or through the answer cache."""
+
+from collections.abc import AsyncIterator, Iterator, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from langchain_core.runnables import RunnableLambda
+from langgraph.graph.state import CompiledStateGraph
+
+from memr3.calls import call
+from memr3.controller.question import read_question
+from memr3.controller.settings import Settings
+from memr3.types import Answer, Step
+
+if TYPE_CHECKING:
+    from memr3.memory.layers.answers import Entry
+    from memr3.memory.layers.caching import AnswerCache
+
+Graph = CompiledStateGraph[Any, Any, Any, Any]
+Input = dict[str, Any]
+
+
+class Runs:
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+
+    def answer(self, given: Input) -> Answer:
+        return _answer(self._graph.invoke(given))
+
+    async def aanswer(self, given: Input) -> Answer:
+        return _answer(await self._graph.ainvoke(given))
+
+    def answers(self, inputs: list[Input], concurrency: int) -> list[Answer]:
+        return [_answer(one) for one in self._graph.batch(inputs, {"max_concurrency": concurrency})]
+
+    def steps(self, given: Input) -> Iterator[Step]:
+        for update in self._graph.stream(given, stream_mode="updates"):
+            yield from _steps(update)
+
+    async def asteps(self, given: Input) -> AsyncIterator[Step]:
+        async for update in self._graph.astream(given, stream_mode="updates"):
+            for step in _steps(update):
+                yield step
+
+
+class CachedRuns(Runs):
+    def __init__(self, graph: Graph, cache: "AnswerCache", settings: Settings) -> None:
+        super().__init__(graph)
+        self._cache, self._settings = cache, settings
+
+    def answer(self, given: Input) -> Answer:
+        entry = self._entry(given)
+        return entry.answer or self._keep(entry, super().answer(given))
+
+    async def aanswer(self, given: Input) -> Answer:
+        entry = await call(partial(self._entry, given))
+        return entry.answer or await call(partial(self._keep, entry, await super().aanswer(given)))
+
+    def answers(self, inputs: list[Input], concurrency: int) -> list[Answer]:
+        return RunnableLambda(self.answer).batch(inputs, {"max_concurrency": concurrency})
+
+    def steps(self, given: Input) -> Iterator[Step]:
+        if (entry := self._entry(given)).answer:
+            yield from _replayed(entry.answer)
+            return
+        for step in super().steps(given):
+            if step.answer:
+                self._keep(entry, step.answer)
+            yield step
+
+    async def asteps(self, given: Input) -> AsyncIterator[Step]:
+        if (entry := await call(partial(self._entry, given))).answer:
+            for step in _replayed(entry.answer):
+                yield step
+            return
+        async for step in super().asteps(given):
+            if step.answer:
+                await call(partial(self._keep, entry, step.answer))
+            yield step
+
+    def _entry(self, given: Input) -> "Entry":
+        question = read_question(given)
+        settings = {**vars(self._settings), "hints": None, "gather": "gather" in given}
+        asked = question.model_dump(exclude={"now"})
+        return self._cache.entry(question.user, question.now, [asked, settings])
+
+    def _keep(self, entry: "Entry", answer: Answer) -> Answer:
+        limit = self._settings.time_budget
+        if not limit or answer.usage.seconds < limit:  # one cut short may do better next time
+            entry.keep(answer)
+        return answer
+
+
+def _answer(output: Mapping[str, Any]) -> Answer:
+    return Answer.model_validate(output["answer"])
+
+
+def _replayed(answer: Answer) -> list[Step]:
+    return [*answer.steps[:-1], answer.steps[-1].model_copy(update={"answer": answer})]
+
+
+def _steps(update: Mapping[str, Any]) -> Iterator[Step]:
+    for node, change in update.items():
+        if node == "answer":
+            yield _replayed(_answer(change))[-1]
+        elif node != "router":
+            yield Step.model_validate(change["run"]["steps"][-1])
