@@ -15,6 +15,13 @@ _AS_LIST = BeforeValidator(lambda v: list(v) if isinstance(v, list | tuple | ran
 _Count = Annotated[int, Field(gt=0)]
 _Sweep = Annotated[list[_Count], _AS_LIST]
 _Money = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+_OWN_BACKEND = (
+    "For a backend of your own, give retriever a function that builds it from a list of messages"
+)
+_REMEDIES = {
+    "methods": f'Give names, such as ["memr3", "bm25"]. {_OWN_BACKEND}',
+    "retriever": f"Each conversation needs its own index. {_OWN_BACKEND}",
+}
 
 
 class Options(BaseModel):
@@ -61,12 +68,12 @@ def read_options(source: str | PathLike[str], given: Mapping[str, Any]) -> Optio
         options = Options.model_validate({**preset, **given})
     except ValidationError as error:
         first = error.errors()[0]
-        name = first["loc"][0]
+        name = str(first["loc"][0])
         if first["type"] == "extra_forbidden":
             known = ", ".join(Options.model_fields)
             raise InputError(f"there is no option {name!r}. The options are {known}.") from None
         value = "missing" if first["type"] == "missing" else f"{first['input']!r:.60}"
-        raise InputError(f"{name} is {value}. {first['msg']}.") from None
+        raise InputError(f"{name} is {value}. {_REMEDIES.get(name, first['msg'])}.") from None
     if options.model is None:
         for name in "base_url", "judge_base_url", "price", "judge_price":
             if getattr(options, name):

@@ -66,7 +66,8 @@ class _Attributed:
         self.name, self.round_tokens = self._backend.name, self._backend.round_tokens
         self.close = getattr(backend, "close", None)
         self._by_id = {message.id: message for message in messages}
-        self._by_text = {message.text: message for message in messages}
+        self._by_text = {f"{m.speaker}: {m.text}": m for m in messages if m.speaker}
+        self._by_text |= {message.text: message for message in messages}
 
     def retrieve(self, request: Request) -> list[Snippet]:
         return [self._attribute(hit) for hit in run_blocking(self._backend.search(request))]

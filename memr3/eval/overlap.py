@@ -9,7 +9,8 @@ from math import exp
 
 from memr3.extras import require
 
-_CITATION = re.compile(r"\s*\[[ens]\d+(?:\s*[,;]\s*[ens]\d+)*\]")
+# Every form that the loop tidies in its own answers, or a baseline would lose F1 by them.
+_CITATION = re.compile(r"\s*[\[【]\s*[ens]\d+(?:\s*[,;，、]\s*[ens]\d+)*\s*[\]】]", re.IGNORECASE)
 _DROPPED = re.compile(r"\b(?:a|an|the|and)\b")
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")

@@ -130,7 +130,7 @@ def _chat_model(model: Any, base_url: str | None) -> str | None:
 def _code_digest() -> str:
     """The version number does not change with each edit of a checkout, but the figures may."""
     root, code = Path(memr3.__file__).parent, hashlib.sha256()
-    for path in sorted(root.rglob("*.py")):
+    for path in sorted([*root.rglob("*.py"), *root.rglob("*.json")]):  # the ranking's weights too
         if path.relative_to(root).parts[0] not in _NO_BEARING:
             code.update(path.read_bytes())
     return code.hexdigest()[:16]

@@ -47,6 +47,12 @@ def test_answers_verdicts_abstention_and_cost_are_kept_apart(chat):
     assert "0 / 3" in results.to_markdown("answers")
 
 
+def test_no_form_of_citation_costs_a_baseline_any_f1(chat):
+    with ChatServer(default="Porto [S1] [ s1, s2 ]【s1、s2】") as server:
+        [entry] = run(chat, server, judge=False).summary
+    assert (entry["f1"], entry["bleu1"]) == (25, 25)
+
+
 def test_one_search_answers_by_the_loops_rules_and_sees_no_gold_answer(chat):
     chat.write_text(chat.read_text().replace('"answer": "', '"answer": "GOLD '))
     with ChatServer(default=answer_and_judge) as server:

@@ -7,7 +7,7 @@ import pytest
 from langchain_core.embeddings import DeterministicFakeEmbedding
 
 from memr3 import Memory, MemR3Error, MemR3Warning
-from memr3.eval import Results, estimate, evaluate, retrievers, shelf
+from memr3.eval import Results, estimate, evaluate, plan, retrievers, shelf
 from memr3.eval.local_models import LocalModels
 from memr3.types import Snippet
 from tests.support.eval_data import FACTS, USERS, write_chat
@@ -62,7 +62,9 @@ def test_a_backend_sees_messages_and_questions_and_nothing_else(chat):
 
 
 @pytest.mark.parametrize(
-    "hit", [lambda m: m.text, lambda m: {"id": m.id, "text": m.text}], ids=["string", "dict"]
+    "hit",
+    [lambda m: m.text, lambda m: f"{m.speaker}: {m.text}", lambda m: {"id": m.id, "text": m.text}],
+    ids=["string", "line", "dict"],
 )
 def test_a_backend_cannot_save_tokens_by_leaving_out_speakers_and_sessions(chat, hit):
     def bare(messages):
@@ -185,6 +187,14 @@ def test_a_changed_setting_is_refused_and_nothing_is_lost(chat, tmp_path, monkey
     assert len((out / "records.jsonl").read_text().splitlines()) == entry["questions"]
 
 
+def test_refitted_weights_count_as_changed_code(tmp_path, monkeypatch):
+    monkeypatch.setattr("memr3.__file__", str(tmp_path / "__init__.py"))
+    (tmp_path / "weights.json").write_text("[1]")
+    before = plan._code_digest.__wrapped__()
+    (tmp_path / "weights.json").write_text("[2]")
+    assert plan._code_digest.__wrapped__() != before
+
+
 def test_other_folders_are_refused(chat, tmp_path):
     (tmp_path / "results.md").write_text("Mine.")
     with pytest.raises(MemR3Error, match=r"holds results\.md"):
@@ -267,6 +277,8 @@ def test_every_backend_is_closed_though_few_stay_open(chat, monkeypatch):
         ({"retriever": "faiss"}, "no retriever 'faiss'"),
         ({"retriever": "no_such_module:f"}, "cannot import"),
         ({"retriever": lambda query, k: []}, "must take one argument"),
+        ({"retriever": object()}, "give retriever a function that builds it"),
+        ({"methods": [in_order]}, "give retriever a function that builds it"),
         ({"limit": 0}, "limit is 0"),
         ({"split": "test"}, "only locomo"),
         ({"budget": 5}, "no option 'budget'"),
@@ -279,6 +291,14 @@ def test_every_backend_is_closed_though_few_stay_open(chat, monkeypatch):
 def test_a_bad_option_is_explained(chat, options, problem):
     with pytest.raises(MemR3Error, match=problem):
         evaluate(chat, **{"embeddings": None, **options})
+
+
+@pytest.mark.parametrize("module", ["scipy.special", "matplotlib", "bm25s"])
+def test_a_plain_install_names_the_extra_before_any_trial(chat, tmp_path, monkeypatch, module):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(MemR3Error, match=r"memr3\[eval\]"):
+        evaluate(chat, methods="bm25", out=tmp_path / "run")
+    assert not any(path.read_bytes() for path in tmp_path.glob("run/records.jsonl"))
 
 
 @pytest.mark.parametrize("path", EXPERIMENTS, ids=lambda path: path.stem)
