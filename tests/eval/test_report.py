@@ -37,6 +37,9 @@ def test_the_page_shows_everything_in_a_browser_and_asks_for_nothing(results):
         assert ink == "rgb(255, 255, 255)"
         page.get_by_text(re.compile("^bm25: ")).click()
         assert "<i>: <b>Unfindable</b> words" in page.locator("details[open]").inner_text()
+        page.set_viewport_size({"width": 360, "height": 700})
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        assert page.locator("svg text").first.bounding_box()["height"] > 9  # it scrolls instead
         browser.close()
 
 

@@ -99,8 +99,8 @@ def command(
 
 def _show(results: "Results") -> None:
     for table in results._tables:
-        if table.name in ("evidence", "answers", "equal_tokens", "categories", "ablations"):
-            _show_table(table.title, table.head, table.rows)
+        if table.name not in ("audit", "latency") and not table.name.startswith("categories_"):
+            _show_table(table.title, table.head, table.rows, table.note)
     say(" ".join(results._notes))
 
 
@@ -122,12 +122,16 @@ def _show_estimates(estimates: list[dict[str, Any]], as_json: bool) -> None:
     _show_table("Estimates for the whole run. Nothing was run or sent.", head, rows)
 
 
-def _show_table(title: str, head: list[str], rows: list[list[str]]) -> None:
+def _show_table(title: str, head: list[str], rows: list[list[str]], note: str = "") -> None:
+    from rich.cells import cell_len, set_cell_size  # a Chinese character is two columns wide
+
     lines = [[plain(cell) for cell in row] for row in (head, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     say(title, bold=True)
     for line in lines:
-        print("  ".join(map(str.ljust, line, widths)).rstrip())
+        print("  ".join(map(set_cell_size, line, widths)).rstrip())
+    if note:
+        say(note)
     print()
 
 
