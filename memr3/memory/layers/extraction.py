@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from memr3.memory.layers.records import Claim, Mode
-from memr3.memory.layers.relations import relation_key, takes_many, takes_one
+from memr3.memory.layers.relations import relation_key, takes_many, takes_one, wordings
 from memr3.memory.layers.timeline import moment
 from memr3.text.dates import annotate
 from memr3.text.words import key_terms, terms
@@ -122,7 +122,8 @@ def _claim(
     if subject.lower() in _PRONOUNS or not any(found & set(terms(subject)) for found in said):
         return None
     # Whatever the model cites, a fact must go when the message that gave it a word is forgotten.
-    for term in key_terms(f"{subject} {value}"):
+    # A stock relation is the model's wording, not a message's.
+    for term in key_terms(f"{subject} {'' if wordings(key) else relation} {value}"):
         if not any(term in said[at] for at in cited):
             cited.update([at for at, found in enumerate(said) if term in found][:1])
     claim = Claim(
