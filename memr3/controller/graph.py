@@ -59,6 +59,10 @@ class _Loop(CompiledStateGraph[State, None, Input, Output]):
     def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
         return super().astream(input, self._with_limit(config), **options)
 
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        """LangGraph's own display sends the graph to a web service."""
+        return {"text/plain": self.get_graph().draw_mermaid()}
+
     def _with_limit(self, config: RunnableConfig | None) -> RunnableConfig:
         return {**(config or {}), "recursion_limit": self.builder.most_steps}
 

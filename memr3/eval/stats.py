@@ -16,7 +16,8 @@ class Estimate(NamedTuple):
 def mean(values: Sequence[float], clusters: Sequence[str]) -> Estimate:
     """Student's t on the cluster-robust standard error. A paired test is this on differences."""
     centre, variance, t = _spread(values, clusters)
-    half = t * sqrt(variance)
+    # A few clusters can agree by chance. They are never surer than independent questions would be.
+    half = t * sqrt(max(variance, _spread(values, [""])[1]))
     return Estimate(centre, (centre - half, centre + half) if t else None)
 
 

@@ -146,3 +146,8 @@ def test_citations_are_not_words_of_the_answer():
 def test_a_verdict_that_cannot_be_read_is_unscored(reply, correct):
     verdict = read_verdict(reply)
     assert (verdict.correct, verdict.raw) == (correct, reply)
+
+
+def test_clusters_that_agree_by_chance_do_not_shrink_the_interval():
+    low, high = stats.mean([1, 0, 0] * 3, [*"aaabbbccc"]).interval
+    assert low < 0 < 1 / 3 < high

@@ -90,3 +90,9 @@ def test_mermaid():
     path = viz.mermaid(runs.partial())
     assert 'Router ==>|"once"| Retrieve' in path
     assert "Router -.-> Answer" in path
+
+
+def test_the_compiled_graph_displays_without_a_web_service():
+    graph = MemR3(lambda query, k: []).graph.with_config(tags=["a copy"])
+    [(kind, text)] = graph._repr_mimebundle_().items()
+    assert kind == "text/plain" and "retrieve --> router" in text
