@@ -24,13 +24,13 @@ class Query:
 
 
 def read_query(text: str, now: datetime | None, corpus: Corpus) -> Query:
-    dates = mentions(text, now) if corpus.years else []
+    dates = mentions(text, now or datetime.now()) if corpus.years else []
     letters = list(text)
     for date in dates:
         letters[date.start : date.stop] = " " * (date.stop - date.start)
     undated = "".join(letters)
     # Numbers and months stay as words too, since a text may state the date that is asked for.
-    stated = " ".join(text[d.start : d.stop] for d in dates if not d.is_relative)
+    stated = " ".join(text[d.start : d.stop] for d in dates if not (now and d.is_relative))
     stated = _DATE_MARKS.sub(" ", stated)
     wanted = list(dict.fromkeys(key_terms(f"{undated} {stated}") or terms(text)))
     names = corpus.speakers.named_in(text)

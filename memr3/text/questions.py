@@ -25,7 +25,7 @@ _PAST = re.compile(r"\b(?:did|was|were|had|when|first|used)\b|曾经|以前|[了
 _COMPARES = re.compile(r"\b(?:and|or|both|than|same|between|common)\b|[和与]|还是", re.IGNORECASE)
 _KIND_OF_ANSWER = re.compile(
     r"\b(?:what|which|how many) (city|town|country|place|colou?r|date|(?:year|month|week|day)s?)\b"
-    r"|\b(right) now\b|\bthese (days)\b",
+    r"|\b(right) now\b|\bthese (days)\b|\b(last|first)(?: time\b|\W*$)",
     re.IGNORECASE,
 )
 _POINTS_BACK = re.compile(r"\b(?:he|she|it|they|him|her|them|that|this|those|one)\b|[他她它]", re.I)

@@ -1,3 +1,5 @@
+from datetime import datetime, timedelta
+
 import pytest
 
 from memr3 import Memory, MemR3
@@ -244,3 +246,16 @@ def test_a_fact_that_holds_then_covers_the_time(when):
     with Memory(embeddings=None) as memory:
         memory.facts.set("Ana", "lives in", "Porto", time="2020-01-01")
         assert MemR3(memory).ask(f"Where does Ana live {when}?").stop_reason == "complete"
+
+
+def test_with_no_now_yesterday_is_by_the_clock():
+    with Memory(embeddings=None) as memory:
+        for days, dish in (40, "rice"), (1, "soup"), (9, "stew"):
+            time = datetime.now() - timedelta(days)
+            memory.add({"speaker": "Ana", "text": f"I cooked {dish}.", "time": time})
+        answer = MemR3(memory).ask("What did Ana cook yesterday?")
+    assert ("soup" in answer.evidence[0].quote, answer.stop_reason) == (True, "complete")
+
+
+def test_last_time_is_no_gap():
+    assert ask("Which bakery did Ana try last time?", "Ana: I tried the Oru bakery.").gaps == []

@@ -35,7 +35,7 @@ class Asked:
     def __init__(self, text: str, now: datetime | None, speakers: Collection[str]) -> None:
         self.text = text = the_question(text)
         self.is_list = asks_for_list(text)
-        self.dates = mentions(text, now)
+        self.dates = mentions(text, now or datetime.now())
         self.is_about_now = asks_about_now(text) and not (self.dates or self.is_list)
         self.compares = compares(text)
         first_names = {name.split()[0] for name in speakers if name.istitle() and len(name) > 2}
