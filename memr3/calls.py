@@ -6,14 +6,23 @@ is needed, and `ask` works in a notebook whose own loop is running.
 """
 
 import asyncio
+import os
 import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from contextvars import ContextVar, copy_context
+from functools import partial
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+Job = tuple[Callable[[], Any], "Future[Any]"]
+
+_MOST_IDLE = 8
+_idle: list["SimpleQueue[Job]"] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)
 
 _blocking: ContextVar[bool] = ContextVar("memr3_blocking", default=False)
 
@@ -67,12 +76,27 @@ def in_thread(work: Callable[[], T]) -> "Future[T]":
     """Start `work` in a daemon thread, so that a hung call cannot keep the process alive."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=copy_context().run, args=(run,), daemon=True).start()
+    try:
+        inbox = _idle.pop()
+    except IndexError:
+        inbox = SimpleQueue()
+        threading.Thread(target=_serve, args=(inbox,), daemon=True).start()
+    inbox.put((partial(copy_context().run, work), future))
     return future
+
+
+def _serve(inbox: "SimpleQueue[Job]") -> None:
+    """A thread stays for the next job, since starting one costs a tenth of an instant run."""
+    while True:
+        work, future = inbox.get()
+        try:
+            settle = partial(future.set_result, work())
+        except BaseException as error:
+            settle = partial(future.set_exception, error)
+        stays = len(_idle) < _MOST_IDLE
+        if stays:
+            _idle.append(inbox)  # before the caller wakes, so that its next call finds it
+        settle()
+        del work, future, settle
+        if not stays:
+            return

@@ -35,7 +35,7 @@ def importing():
 
         def bare(n):
             with closing(sqlite3.connect(folder / f"bare-{n}.db")) as db, db:
-                db.execute("CREATE VIRTUAL TABLE t USING fts5(text, tokenize='porter unicode61')")
+                db.execute("CREATE VIRTUAL TABLE t USING fts5(text)")
                 db.executemany("INSERT INTO t VALUES (?)", ((turn["text"],) for turn in turns))
 
         large, small, theirs = side_by_side(
