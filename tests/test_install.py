@@ -48,6 +48,7 @@ def test_from_a_wheel_with_no_network_and_empty_caches(source, tmp_path):
     assert warning.startswith("Warning: ") and "words only" in warning
 
 
+@pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
 def test_from_a_git_url(source, tmp_path):
     git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.org"]
     for step in ["init"], ["add", "."], ["commit", "--message", "test"]:
