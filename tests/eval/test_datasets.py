@@ -168,7 +168,7 @@ def test_a_bad_line_of_your_own_data_is_named(tmp_path, lines, problem):
 
 @pytest.mark.parametrize("name", ["locomo", "longmemeval", "musique", "hotpotqa"])
 @pytest.mark.parametrize(
-    "content", [b"{", b'[{"a": 1}]', b"[1]", b"3", b"\xff\xfe", gzip.compress(b"[]")[:-4]]
+    "content", [b"{", b'[{"a": 1}]', b"[1]", b"3", b"\xff\xfe", gzip.compress(b"[]", mtime=0)[:-4]]
 )
 def test_a_wrong_file_is_explained(tmp_path, name, content):
     (path := tmp_path / "data.json").write_bytes(content)
