@@ -1,7 +1,9 @@
-"""A message on its way into the store."""
+"""A message on its way in, and what all readers of messages share."""
 
 from datetime import datetime
 from typing import Any, NamedTuple
+
+ROLES = {"human": "user", "ai": "assistant"}  # by LangChain's message types
 
 
 class Message(NamedTuple):
@@ -14,3 +16,8 @@ class Message(NamedTuple):
     session: str | None = None
     metadata: dict[str, Any] | None = None
     user: str | None = None  # set only by files that name their own users
+
+
+def mended(text: str) -> str:
+    """With "?" for each half of a surrogate pair, which UTF-8 cannot hold."""
+    return text.encode(errors="replace").decode()

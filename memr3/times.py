@@ -7,6 +7,7 @@ from memr3.errors import InputError
 
 When = datetime | date | str
 
+DAY = 86400  # seconds
 _BARE_DAY = re.compile(r"\d{4}-?\d\d-?\d\d")
 
 

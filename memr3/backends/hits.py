@@ -10,11 +10,11 @@ from numbers import Real
 from typing import Any
 
 from memr3.errors import InputError
+from memr3.messages import ROLES, mended
 from memr3.times import parse_time
 from memr3.types import Snippet
 
 TEXT_KEYS = ("text", "page_content", "content", "document")
-_SPEAKERS = {"human": "user", "ai": "assistant"}
 
 
 def to_snippets(hits: Any) -> list[Snippet]:
@@ -40,7 +40,7 @@ def to_snippet(hit: Any) -> Snippet:
     if isinstance(hit, Snippet):
         if not hit.metadata and hit.score is None and hit.text.isascii():
             return hit
-        text = hit.text.encode(errors="replace").decode()
+        text = mended(hit.text)
         as_json = {"text": text, "score": _score(hit.score), "metadata": to_json(hit.metadata)}
         return hit.model_copy(update=as_json)
     if isinstance(hit, tuple) and len(hit) == 2 and isinstance(hit[1], Real):
@@ -54,7 +54,7 @@ def to_snippet(hit: Any) -> Snippet:
         id_ = node.id_ if "id_" in node.model_fields_set else None  # else new at each search
         return make_snippet(node.get_content(), id=id_, score=hit.score, metadata=node.metadata)
     if hasattr(hit, "content_blocks"):  # a LangChain message
-        speaker = hit.name or _SPEAKERS.get(hit.type, hit.type)
+        speaker = hit.name or ROLES.get(hit.type, hit.type)
         return make_snippet(str(hit.text), id=hit.id, speaker=speaker)
     if isinstance(hit, Mapping):
         for key in TEXT_KEYS:
@@ -78,7 +78,7 @@ def make_snippet(text: str, *, metadata: Mapping[str, Any] | None = None, **fiel
         values = (fields.get(name), *map(metadata.get, (name, *aliases)))
         return next((value for value in values if value is not None and value != ""), None)
 
-    text = text.encode(errors="replace").decode()
+    text = mended(text)
     speaker, session = _name(field("speaker", "role")), _name(field("session", "session_id"))
     time = _time(field("time", "timestamp", "created_at", "date"))
     # The metadata's "id" may be shared by the chunks of one document, so it cannot serve alone.

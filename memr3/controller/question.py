@@ -7,9 +7,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from memr3.errors import InputError
+from memr3.messages import ROLES, mended
 from memr3.times import parse_period, parse_time
-
-_SPEAKERS = {"human": "user", "ai": "assistant"}
 
 
 class Question(BaseModel):
@@ -34,7 +33,7 @@ def read_question(given: Mapping[str, Any]) -> Question:
             raise InputError(f"{name} is {value!r}. Give a name as a string, or leave it out.")
     since, until = parse_period(given.get("since"), given.get("until"))
     return Question(
-        text=_encodable(text.strip()),
+        text=mended(text.strip()),
         user=given.get("user"),
         session=given.get("session"),
         since=since,
@@ -47,14 +46,10 @@ def read_question(given: Mapping[str, Any]) -> Question:
 def _history(history: Any) -> list[tuple[str, str]]:
     is_one_turn = isinstance(history, str) or not isinstance(history, Sequence)
     return [
-        (_encodable(speaker), _encodable(text))
+        (mended(speaker), mended(text))
         for speaker, text in map(_turn, [history] if is_one_turn else history)
         if text and speaker not in ("system", "developer", "tool")
     ]
-
-
-def _encodable(text: str) -> str:
-    return text.encode(errors="replace").decode()
 
 
 def _turn(turn: Any) -> tuple[str, str]:
@@ -75,4 +70,4 @@ def _turn(turn: Any) -> tuple[str, str]:
         )
     if isinstance(content, list):
         content = " ".join(b.get("text", "") if isinstance(b, Mapping) else str(b) for b in content)
-    return _SPEAKERS.get(str(speaker), str(speaker or "user")), str(content or "")
+    return ROLES.get(str(speaker), str(speaker or "user")), str(content or "")

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memr3.llm.hub import model_files
+from memr3.messages import mended
 
 DEFAULT_EMBEDDER = "Xenova/all-MiniLM-L6-v2"
 MULTILINGUAL_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -66,7 +67,7 @@ class LocalEmbeddings(LocalModel):
         super().__init__(MULTILINGUAL_EMBEDDER if model == "multilingual" else model, file)
 
     def vectors(self, texts: Sequence[str]) -> Vector:
-        whole = [text.encode(errors="replace").decode() for text in texts]
+        whole = [mended(text) for text in texts]
         pooled = np.array(self._run_each(whole, lambda tokens: tokens.mean(axis=0)), np.float32)
         unit: Vector = pooled / np.linalg.norm(pooled, axis=-1, keepdims=True)
         return unit

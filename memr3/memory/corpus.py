@@ -16,9 +16,9 @@ from memr3.memory.postings import Postings, Rows
 from memr3.memory.speakers import Speakers
 from memr3.memory.users import User
 from memr3.memory.vectors import Vectors
+from memr3.times import DAY
 
 NO_ROW = -1
-_DAY = 86400
 _CHUNK = 50_000
 
 
@@ -92,7 +92,7 @@ class Corpus:
         self._link(threads, first)
         self.mean_tokens = float(totals.sum()) / len(self)
         timed = self.instant[first:][~np.isnan(self.instant[first:])]
-        years = np.unique(timed // _DAY).astype("datetime64[D]").astype("datetime64[Y]")
+        years = np.unique(timed // DAY).astype("datetime64[D]").astype("datetime64[Y]")
         self.years.update((years.astype(int) + 1970).tolist())
 
     def _link(self, threads: list[int], first: int) -> None:
@@ -118,7 +118,7 @@ def _thread_names(rows: Iterable[tuple[Any, ...]]) -> Iterator[Hashable]:
         if session is not None:
             yield session
         elif speaker is not None:
-            yield ("day", instant and instant // _DAY)
+            yield ("day", instant and instant // DAY)
         else:
             yield key >> PART_BITS
 

@@ -10,13 +10,12 @@ from typing import Any
 
 from memr3.errors import InputError
 from memr3.memory.tool_calls import in_words
-from memr3.messages import Message
+from memr3.messages import ROLES, Message
 from memr3.times import parse_time
 from memr3.types import Snippet
 
 _FIELDS = frozenset(["id", "text", "content", "speaker", "role", "time", "session", "metadata"])
 _RESULT_FIELDS = ("tool_call_id", "name", "status")
-_ROLES = {"human": "user", "ai": "assistant"}
 
 
 def read_batch(given: Any, session: str | None, skipped: Counter[str]) -> Iterator[Message]:
@@ -99,7 +98,7 @@ def _as_fields(item: Any) -> Mapping[str, Any]:
 
 def _langchain_fields(message: Any) -> dict[str, Any]:
     kind = message.type.removesuffix("MessageChunk").lower()
-    role = getattr(message, "role", None) or _ROLES.get(kind, kind)
+    role = getattr(message, "role", None) or ROLES.get(kind, kind)
     fields = {"content": message.content, "id": message.id, "role": role}
     if kind in ("tool", "function"):
         return fields | {key: getattr(message, key, None) for key in _RESULT_FIELDS}

@@ -2,8 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from math import log
 
 import numpy as np
@@ -14,15 +13,15 @@ from memr3.memory.postings import Posting, Rows
 from memr3.memory.query import Query
 from memr3.text.periods import Mention, Period
 from memr3.text.related import related_terms
+from memr3.times import DAY, instant
 
 Scores = NDArray[np.float32]
 
 _K1, _B = 1.2, 0.5
 _RELATED = 0.4
 _MOST_TERMS = 64
-_DAY = 86400
 # People tell of an event in the days after it, and less often in the days before.
-_FADE_AFTER, _FADE_BEFORE = 7 * _DAY, 3 * _DAY
+_FADE_AFTER, _FADE_BEFORE = 7 * DAY, 3 * DAY
 
 
 class TermMatch:
@@ -63,7 +62,7 @@ def match_terms(db: sqlite3.Connection, corpus: Corpus, query: Query) -> list[Te
 
 
 def _with_related(db: sqlite3.Connection, corpus: Corpus, term: str) -> Posting:
-    """ "Moved" counts a little for "live"."""
+    """A related word counts a little, as "moved" does for "live"."""
     own = corpus.postings.of(db, term, corpus.keys)
     others = [corpus.postings.of(db, t, corpus.keys) for t in related_terms(term) - {term}]
     if not others:
@@ -86,14 +85,12 @@ def date_spans(dates: Sequence[Mention], corpus: Corpus) -> list[tuple[float, fl
     """Each named period, in seconds. "In May" stands for the May of every year in memory."""
     periods = (p for m in dates for p in (_each_year(m, corpus) if m.any_year else [m.period]))
     start = -corpus.utc_offset
-    return [(start + _midnight(a), start + _midnight(b) + _DAY - 1) for a, b in periods]
+    return [(start + _midnight(a), start + _midnight(b) + DAY - 1) for a, b in periods]
 
 
 def _each_year(mention: Mention, corpus: Corpus) -> Iterator[Period]:
-    for year in corpus.years:
-        with suppress(ValueError):  # 29 February
-            yield Period(*(day.replace(year=year) for day in mention.period))
+    return filter(None, map(mention.period.in_year, corpus.years))
 
 
 def _midnight(day: date) -> float:
-    return datetime(day.year, day.month, day.day, tzinfo=UTC).timestamp()
+    return instant(datetime(day.year, day.month, day.day))

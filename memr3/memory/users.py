@@ -5,6 +5,7 @@ from typing import NamedTuple
 from uuid import UUID
 
 from memr3.errors import InputError
+from memr3.messages import mended
 
 DEFAULT_USER = "default"
 
@@ -64,4 +65,4 @@ def mark_all_changed(db: sqlite3.Connection) -> None:
 
 
 def is_unicode(text: str) -> bool:
-    return text.encode(errors="replace").decode() == text
+    return mended(text) == text

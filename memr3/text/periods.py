@@ -18,6 +18,12 @@ class Period(NamedTuple):
     first: date
     last: date
 
+    def in_year(self, year: int) -> "Period | None":
+        """The same days in another year, or None if that year has no 29 February for it."""
+        with suppress(ValueError):
+            return Period(self.first.replace(year=year), self.last.replace(year=year))
+        return None
+
     @property
     def label(self) -> str:
         first, last = self
@@ -43,13 +49,9 @@ class Mention(NamedTuple):
 
     def overlaps(self, other: Period, slack: int = 0) -> bool:
         """Whether `other` meets the period, or the `slack` days after it."""
-        first, last = (day.toordinal() for day in self.period)
-        if self.any_year:
-            with suppress(ValueError):  # 29 February
-                first, last = (
-                    day.replace(year=other.first.year).toordinal() for day in self.period
-                )
-        return other.first.toordinal() <= last + slack and first <= other.last.toordinal()
+        in_its_year = self.period.in_year(other.first.year) if self.any_year else None
+        first, last = in_its_year or self.period
+        return other.first.toordinal() <= last.toordinal() + slack and first <= other.last
 
 
 def spell(day: date) -> str:

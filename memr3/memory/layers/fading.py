@@ -11,9 +11,9 @@ from typing import Any
 
 from memr3.errors import InputError
 from memr3.memory.layers.scores import best_first, rescale
+from memr3.times import DAY
 from memr3.types import Snippet
 
-_DAY = 86400
 _FLOOR = 0.2  # of its score, that a wholly faded message keeps
 _RECALLED = 0.2  # the score from which a hit counts as recalled
 _QUERY = """SELECT m.id, m.instant, s.recalls, s.recalled, s.pinned FROM {} messages m
@@ -38,7 +38,7 @@ def strengths(
     found = {}
     for id_, said, recalls, recalled, pinned in rows:
         age = 0 if pinned or said is None else max(0, now - max(said, recalled or said))
-        found[id_] = exp(-age / _DAY / (days * (1 + (recalls or 0))))
+        found[id_] = exp(-age / DAY / (days * (1 + (recalls or 0))))
     return found
 
 

@@ -47,6 +47,11 @@ class Clue:
         return sentences(self.snippet.text)
 
     @cached_property
+    def _said_in(self) -> dict[str, Terms]:
+        """What each sentence covers."""
+        return {one: self._asked.covered_by(frozenset(terms(one))) for one in self.sentences}
+
+    @cached_property
     def subject(self) -> Terms:
         """What a document is about: its title, or else the name that it opens with."""
         if self.is_talk:
@@ -62,10 +67,8 @@ class Clue:
         """New names, first those in the sentences that match the question best."""
         asked, known = self._asked, self._asked.terms | self.subject
         fit = {
-            sentence: asked.share(
-                asked.covered_by(frozenset(terms(sentence))) - self.subject, asked.topic
-            )
-            for sentence in self.sentences
+            sentence: asked.share(said - self.subject, asked.topic)
+            for sentence, said in self._said_in.items()
         }
         found = {
             name: frozenset(key_terms(name))
@@ -95,8 +98,7 @@ class Clue:
     @cached_property
     def _own_statements(self) -> Terms:
         stated: Terms = frozenset()
-        for sentence in self.sentences:
-            said = self._asked.covered_by(frozenset(terms(sentence)))
+        for sentence, said in self._said_in.items():
             if said and not sentence.endswith(("?", "？")):
                 other = subject_other_than_speaker(sentence)
                 is_own = not other or self._asked.covered_by(frozenset(terms(other)))
