@@ -1,12 +1,14 @@
 """What goes into a search and what comes out of a run. All of it round-trips through JSON."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
 Action = Literal["retrieve", "reflect", "answer"]
+Order = Literal["relevance", "oldest", "newest"]
 StopReason = Literal["complete", "budget", "exhausted", "unresolved"]
 
 
@@ -22,6 +24,20 @@ class Request:
     since: datetime | None = None
     until: datetime | None = None
     now: datetime | None = None  # the time of asking: a hint for ranking, not a filter
+    # A backend gets the fields below only if it names them in its `supports`.
+    speaker: str | None = None
+    where: Mapping[str, Any] | None = field(default=None, hash=False)  # conditions on metadata
+    order: Order = "relevance"
+
+
+class Match(BaseModel):
+    """What the store knows of a hit. Unlike `score`, it keeps its meaning through a fusion."""
+
+    chance: float  # that this hit is the evidence, if any hit of its search is
+    worth: float  # that chance, lowered for a long shot by the tokens that it costs
+    cosine: float | None = None  # with the query, where both have a vector
+    place: int | None = None  # among the user's passages, in the order stored
+    dated: bool = False  # it was chosen for a date in the query
 
 
 class Snippet(BaseModel):
@@ -34,6 +50,7 @@ class Snippet(BaseModel):
     time: datetime | None = None
     session: str | None = None
     metadata: dict[str, Any] = Field(default_factory=dict)
+    match: Match | None = None  # set on a `Memory`'s search hits
 
 
 class Evidence(BaseModel):

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 
+from memr3 import live_files
 from memr3.errors import StoreError
 from memr3.memory import faults, schema, storefile
 
@@ -24,6 +25,8 @@ class Database:
     def __init__(self, path: Path | None) -> None:
         self.path = path and path.resolve()
         self.writable = self.path is None or storefile.prepare(self.path)
+        if self.path:
+            live_files.register(self, self.path)
         self._lock = threading.RLock()
         self._closed = self._inside = False
         self._is_copy = self.path is None
@@ -79,6 +82,7 @@ class Database:
         with self._lock:
             self._closed = True
             self._db.close()
+            live_files.release(self)
 
     @contextmanager
     def _transaction(self, begin: tuple[str, ...], wait: float) -> Iterator[sqlite3.Connection]:

@@ -83,7 +83,7 @@ def _as_fields(item: Any) -> Mapping[str, Any]:
     if isinstance(item, str):
         return {"text": item}
     if isinstance(item, Snippet):
-        return item.model_dump(exclude={"score"})
+        return item.model_dump(exclude={"score", "match"})
     if hasattr(item, "page_content"):  # a LangChain document
         return {"text": item.page_content, "id": item.id, "metadata": item.metadata}
     if hasattr(item, "content") and hasattr(item, "additional_kwargs"):

@@ -22,7 +22,7 @@ from memr3.memory.reranking import RERANKED, reranked
 from memr3.memory.reranking import Reranker as Reranker
 from memr3.memory.users import find_user, user_name
 from memr3.times import instant
-from memr3.types import Request, Snippet
+from memr3.types import Match, Request, Snippet
 
 SMALL_BACKLOG = 1000  # passages that a search embeds itself: a few seconds' work
 _MOST_CACHED_USERS = 64
@@ -43,7 +43,7 @@ class Searcher:
         self._corpora: dict[str, Corpus] = {}  # the most recently searched last
 
     def search(self, request: Request) -> list[Snippet]:
-        """Each snippet's `metadata["_match"]` tells a reasoner how far to trust it."""
+        """Each snippet's `match` tells a reasoner how far to trust it."""
         with self.pooled(request) as pooled:
             if pooled is None:
                 return []
@@ -67,7 +67,7 @@ class Searcher:
         for n, score in enumerate(worth(chance, tokens)[best].tolist()):
             snippets[n].score = score
             figures = {name: values[n].item() for name, values in match.items()}
-            snippets[n].metadata["_match"] = figures
+            snippets[n].match = Match(worth=score, **figures)
         return sorted(snippets, key=lambda snippet: -(snippet.score or 0))[: request.k]
 
     @contextmanager

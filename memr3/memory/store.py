@@ -146,10 +146,7 @@ class Memory(LayeredMemory):
         """The best `k` passages. Filters apply first. `now` dates a query's "last week"."""
         start, end = parse_period(since, until)
         asked_at = parse_time(now, "now")
-        hits = self.retrieve(Request(query, k, frozenset(), user, session, start, end, asked_at))
-        for hit in hits:
-            hit.metadata.pop("_match", None)  # it is for the reasoner
-        return hits
+        return self.retrieve(Request(query, k, frozenset(), user, session, start, end, asked_at))
 
     def retrieve(self, request: Request) -> list[Snippet]:
         """The backend protocol: `search`, less the ids in `request.exclude`."""

@@ -48,6 +48,8 @@ def linked(
                     if other.score is None:
                         scored(other, 0)
                     other.score = min((other.score or 0) + gain, max(score, other.score or 0))
+                    if other.match:
+                        other.match.worth = other.score
                     reached.append((other, gain))
         front = sorted(reached, key=lambda pair: -pair[1])
     return best_first(found.values())

@@ -205,14 +205,11 @@ class Lookup:
             speaker="fact",
             time=max((fact.since for fact in facts), key=moment),
             session=self._request.session,
-            metadata={
-                "layer": "facts",
-                "message_ids": sources,
-                "_match": {"dated": self._is_dated},
-            },
+            metadata={"layer": "facts", "message_ids": sources},
         )
         share = len(path.covers & self._topic) / max(len(self._topic), 1)
-        return scored(snippet, _SURE if self._answers(path) else _PARTLY * share**2)
+        chance = _SURE if self._answers(path) else _PARTLY * share**2
+        return scored(snippet, chance, dated=self._is_dated)
 
     def _value(self, fact: Fact) -> str:
         if fact.ended and moment(fact.until) <= self._now:

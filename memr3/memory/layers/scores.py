@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from hashlib import blake2b
 
-from memr3.types import Snippet
+from memr3.types import Match, Snippet
 
 
 def snippet_id(kind: str, text: str) -> str:
@@ -11,18 +11,16 @@ def snippet_id(kind: str, text: str) -> str:
     return f"{kind}:{blake2b(text.encode(), digest_size=5).hexdigest()}"
 
 
-def scored(snippet: Snippet, chance: float) -> Snippet:
-    match = snippet.metadata.get("_match")
-    snippet.score = chance
-    snippet.metadata["_match"] = {**(match if isinstance(match, dict) else {}), "chance": chance}
+def scored(snippet: Snippet, chance: float, *, dated: bool = False) -> Snippet:
+    snippet.score, snippet.match = chance, Match(chance=chance, worth=chance, dated=dated)
     return snippet
 
 
 def rescale(snippet: Snippet, factor: float) -> None:
     snippet.score = (snippet.score or 0) * factor
-    match = snippet.metadata.get("_match")
-    if isinstance(match, dict) and isinstance(match.get("chance"), float):
-        match["chance"] *= factor
+    if snippet.match:
+        snippet.match.chance *= factor
+        snippet.match.worth *= factor
 
 
 def merged(hits: Iterable[Snippet], others: Iterable[Snippet]) -> list[Snippet]:

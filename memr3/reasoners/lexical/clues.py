@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from numbers import Real
 
 from memr3.reasoners.lexical.asked import Asked, Terms
 from memr3.text.names import names, subject_other_than_speaker
@@ -30,12 +29,14 @@ class Clue:
         self.is_talk = bool(snippet.speaker or _PERSONAL.search(snippet.text))
         self.says = asked.covered_by(self.terms)
         self.speaker = asked.speakers.intersection(terms(snippet.speaker or ""))
-        is_dated = self._match("dated") or asked.is_dated(snippet.text, snippet.time)
+        match = snippet.match
+        is_dated = (match and match.dated) or asked.is_dated(snippet.text, snippet.time)
         self.date = asked.dated if is_dated else frozenset()
         self.covers = self.says | self.speaker | self.date
         self.is_reply = False
-        self.chance, self.cosine = self._match("chance"), self._match("cosine")
-        self.place = self._match("place")
+        self.chance = match.chance if match else None
+        self.cosine = match.cosine if match else None
+        self.place = match.place if match else None
         self.parent: Clue | None = None  # the clue that leads here
         self.strength = (asked.share(self.covers) + asked.share(self._states())) / 2
         self.strength += _CHANCE_BONUS * (self.chance or 0)
@@ -110,12 +111,6 @@ class Clue:
             is_new = not other.subject <= self._asked.terms
             return is_new and any(other.subject <= lead for lead in self.leads.values())
         return any(lead <= other.terms for lead in self.leads.values())
-
-    def _match(self, name: str) -> float | None:
-        """The embedded store says how far it trusts a hit. Other backends do not."""
-        match = self.snippet.metadata.get("_match")
-        value = match.get(name) if isinstance(match, dict) else None
-        return float(value) if isinstance(value, Real) else None
 
 
 def read_clues(snippets: Sequence[Snippet], asked: Asked) -> list[Clue]:

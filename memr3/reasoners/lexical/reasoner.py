@@ -13,7 +13,7 @@ from memr3.text.words import key_words, terms
 from memr3.types import Snippet
 
 _SETTLED_IN_TALK = 0.81  # people seldom use all the words of a long question
-# The store's score is a chance of being evidence for each 10 tokens. Below this, reading on is
+# A hit's worth is a chance of being evidence for each 10 tokens. Below this, reading on is
 # not worth it. A list has several items, so there the bar is lower.
 _LEAST_WORTH, _LEAST_WORTH_FOR_LIST = 6e-4, 1.5e-4
 _SURE = 0.6
@@ -102,7 +102,7 @@ class _Review:
         if self._situation.queries[-1] != self._situation.queries[0] and not settled:
             return True
         unread = 1 - sum(clue.chance or 0 for clue in scored)
-        worth = min((clue.snippet.score or 0 for clue in self._new), default=0)
+        worth = min((c.snippet.match.worth for c in self._new if c.snippet.match), default=0)
         return min(worth, unread) >= (_LEAST_WORTH_FOR_LIST if asked.is_list else _LEAST_WORTH)
 
     def _update_gaps(self, reading: Reading, settled: bool, more: bool) -> None:
