@@ -4,11 +4,11 @@ import inspect
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from memr3.backends.protocol import FILTERS, refuse_filters
+from memr3.backends.protocol import OPT_IN, SCOPES, refuse_unsupported, requested
 from memr3.errors import InputError
 from memr3.types import Request
 
-_OPTIONS = (*FILTERS, "exclude")
+_UNSET = (inspect.Parameter.empty, None, "relevance")
 
 
 def accepted(function: Callable[..., Any], names: Iterable[str]) -> tuple[str, ...]:
@@ -18,13 +18,17 @@ def accepted(function: Callable[..., Any], names: Iterable[str]) -> tuple[str, .
 
 
 class FunctionBackend:
-    """It gets `exclude` and each filter only if it has a parameter of that name."""
+    """The function gets `exclude`, each filter and `order` if it has a parameter of that name."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.name = f"the function {getattr(function, '__name__', type(function).__name__)}"
         self._function = function
-        self._options = accepted(function, _OPTIONS)
         self._signature = _signature(function)
+        # With a default of its own, as in order="desc", the parameter means something else.
+        parameters = self._signature.parameters
+        opted = (n for n in accepted(function, OPT_IN) if parameters[n].default in _UNSET)
+        self.supports = frozenset({*accepted(function, SCOPES), *opted})
+        self._options = (*self.supports, *accepted(function, ["exclude"]))
         try:
             positional, named = self._arguments(Request("", 1))
             self._signature.bind_partial(*positional, **named | dict.fromkeys(self._options))
@@ -38,18 +42,18 @@ class FunctionBackend:
             self.retrieve = self._call
 
     def _call(self, request: Request) -> Any:
-        refuse_filters(request, self.name, self._options)
+        refuse_unsupported(request, self.name, self.supports)
         positional, named = self._arguments(request)
         return self._function(*positional, **named)
 
     def _arguments(self, request: Request) -> tuple[list[Any], dict[str, Any]]:
         """A filter that is not set keeps its default, or is None if it has none."""
         parameters = self._signature.parameters
+        given = {*requested(request), "exclude"}
         named = {
-            name: value
+            name: getattr(request, name)
             for name in self._options
-            if (value := getattr(request, name)) is not None
-            or parameters[name].default is inspect.Parameter.empty
+            if name in given or parameters[name].default is inspect.Parameter.empty
         }
         k = request.k if "exclude" in named else request.k + len(request.exclude)
         if "k" in parameters and parameters["k"].kind is not inspect.Parameter.POSITIONAL_ONLY:

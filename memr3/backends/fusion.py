@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from math import inf
 from typing import Any
 
 from memr3.backends.hits import content_id
@@ -46,6 +47,7 @@ class Fusion(Adapter):
                 backend.name += f" ({label})"
         self._sources = dict(zip(labels, backends, strict=True))
         self.round_tokens = max(backend.round_tokens or 0 for backend in backends) or None
+        self.supports = frozenset.intersection(*(backend.supports for backend in backends))
         # What each id served lately said, so that another source's copy of it is masked too.
         self._said: dict[tuple[str | None, str], str] = {}
         self._lock = threading.Lock()
@@ -61,7 +63,11 @@ class Fusion(Adapter):
                 self._said[request.user, hit.id] = said
             while len(self._said) > _MOST_REMEMBERED:
                 del self._said[next(iter(self._said))]
-        return by_rank(found)[: request.k]
+        fused = by_rank(found)
+        if request.order != "relevance":
+            sign = 1 if request.order == "oldest" else -1
+            fused.sort(key=lambda hit: sign * instant(hit.time) if hit.time else inf)
+        return fused[: request.k]
 
     async def _search(self, label: str, request: Request) -> list[Snippet]:
         prefix = f"{label}:"

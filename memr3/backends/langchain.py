@@ -5,7 +5,7 @@ from typing import Any
 
 from memr3.backends.function import accepted
 from memr3.backends.hits import to_snippets
-from memr3.backends.protocol import refuse_filters
+from memr3.backends.protocol import refuse_unsupported
 from memr3.backends.waiting import Adapter, awaited
 from memr3.backends.widening import widened
 from memr3.calls import call
@@ -22,7 +22,7 @@ class Retriever(Adapter):
         self._takes_k = bool(search and accepted(search, ["k"]))
 
     async def aretrieve(self, request: Request) -> list[Snippet]:
-        refuse_filters(request, self.name)
+        refuse_unsupported(request, self.name, ())
         k = request.k + len(request.exclude)
         wider = widened(self._retriever, k)
         options = {"k": k} if self._takes_k else {}
@@ -45,7 +45,7 @@ class VectorStore(Adapter):
         self._store = store
 
     async def aretrieve(self, request: Request) -> list[Snippet]:
-        refuse_filters(request, self.name)
+        refuse_unsupported(request, self.name, ())
         try:
             return await self._search("similarity_search_with_score", request)
         except NotImplementedError:

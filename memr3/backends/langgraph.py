@@ -9,7 +9,7 @@ from math import log
 from typing import Any
 
 from memr3.backends.hits import make_snippet
-from memr3.backends.protocol import refuse_filters
+from memr3.backends.protocol import refuse_unsupported
 from memr3.errors import BackendError, InputError, MemR3Warning
 from memr3.text.words import terms
 from memr3.types import Request, Snippet
@@ -60,7 +60,7 @@ class LangGraphStore:
     def _namespaces(self, request: Request) -> list[Namespace]:
         user, given = request.user, self._namespace
         has_users = given is None or any(_USER in label for label in given)
-        refuse_filters(request, self.name, ("user",) if has_users else ())
+        refuse_unsupported(request, self.name, ("user",) if has_users else ())
         if given is None:
             return self._usual_namespaces(user) if user else [()]
         if has_users and user is None:

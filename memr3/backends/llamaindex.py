@@ -3,7 +3,7 @@
 from typing import Any
 
 from memr3.backends.hits import to_snippets
-from memr3.backends.protocol import refuse_filters
+from memr3.backends.protocol import refuse_unsupported
 from memr3.backends.widening import widened
 from memr3.types import Request, Snippet
 
@@ -16,7 +16,7 @@ class LlamaIndex:
         self._source = source
 
     def retrieve(self, request: Request) -> list[Snippet]:
-        refuse_filters(request, self.name)
+        refuse_unsupported(request, self.name, ())
         k = request.k + len(request.exclude)
         # An index's retriever knows only the nodes that were there when it was made.
         is_index = hasattr(self._source, "as_retriever")

@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from inspect import isawaitable
@@ -9,6 +10,7 @@ from typing import Any
 
 from memr3.backends.adapt import as_backend
 from memr3.backends.hits import to_snippets
+from memr3.backends.protocol import SCOPES, refuse_unsupported
 from memr3.backends.waiting import awaited
 from memr3.calls import call
 from memr3.errors import BackendError, MemR3Error, MemR3Warning, OutOfTimeError
@@ -18,12 +20,20 @@ _MOST_FETCHES = 4
 
 
 class MaskedBackend:
+    """Any backend, as the controller sees it.
+
+    `supports` names the request's fields that it is known to apply. It may still raise
+    `UnsupportedError` for one, as when a collection turns out to have no such field.
+    """
+
     def __init__(self, source: Any) -> None:
         self._backend = as_backend(source)
         self._checked_k = False
         name = getattr(self._backend, "name", None)
         self.name = name if name and isinstance(name, str) else type(self._backend).__name__
         self.round_tokens: int | None = getattr(self._backend, "round_tokens", None)
+        declared = getattr(self._backend, "supports", ())
+        self.supports = frozenset(declared if isinstance(declared, Collection) else ())
 
     async def search(
         self, request: Request, timeout: float | None = None, deadline: float | None = None
@@ -56,6 +66,7 @@ class MaskedBackend:
         self, request: Request, timeout: float | None = None, deadline: float | None = None
     ) -> list[Snippet]:
         """One search, unmasked. Any failure is an error that names the backend."""
+        refuse_unsupported(request, self.name, {*SCOPES, *self.supports})
         if deadline is not None:
             if (left := deadline - time.monotonic()) <= 0:
                 raise OutOfTimeError("the time budget has ended")

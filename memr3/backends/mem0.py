@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from memr3.backends.hits import make_snippet
-from memr3.backends.protocol import refuse_filters
+from memr3.backends.protocol import refuse_unsupported
 from memr3.backends.waiting import Adapter, either
 from memr3.errors import BackendError
 from memr3.types import Request, Snippet
@@ -28,7 +28,7 @@ class Mem0(Adapter):
         self._filters = dict(filters or {})
 
     async def aretrieve(self, request: Request) -> list[Snippet]:
-        refuse_filters(request, self.name, tuple(_SCOPES))
+        refuse_unsupported(request, self.name, tuple(_SCOPES))
         scope = self._scope(request)
         reply = await either(
             self._client.search,

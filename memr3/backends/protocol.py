@@ -1,37 +1,56 @@
 """What the controller needs from a retriever."""
 
+from collections.abc import Container
 from datetime import datetime
-from typing import Protocol
+from typing import Any, Protocol
 
 from memr3.errors import BackendError
 from memr3.times import instant
 from memr3.types import Request, Snippet
 
-FILTERS = ("user", "session", "since", "until")
+# Every backend is sent these, and applies them or raises.
+SCOPES = ("user", "session", "since", "until")
+# A backend is sent these only if its `supports` names them, since older ones would ignore them.
+OPT_IN = ("speaker", "where", "order")
+FEATURES = frozenset({*SCOPES, *OPT_IN})
 
 
 class Backend(Protocol):
-    """It applies each filter of the request before it picks the top `k`, or raises.
+    """A retriever. It applies each filter of the request before it picks the top `k`, or raises.
 
-    It may ignore `exclude`, and is then asked for more. Optional attributes: `aretrieve`, the async
-    form; `name`, for errors; `round_tokens`, if it serves single turns and would have a round take
-    that many tokens instead of five snippets.
+    It may ignore `exclude`, and is then asked for more. Optional attributes: `supports`, the set
+    of the request's fields that it applies; `aretrieve`, the async form; `name`, for errors;
+    `round_tokens`, if it serves single turns and would have a round take that many tokens instead
+    of five snippets.
     """
 
     def retrieve(self, request: Request) -> list[Snippet]: ...
 
 
-def refuse_filters(request: Request, backend: str, honoured: tuple[str, ...] = ()) -> None:
-    """Raise for a filter that the backend cannot apply, since ignoring one would leak."""
-    for name in FILTERS:
-        if getattr(request, name) is None or name in honoured:
+class UnsupportedError(BackendError):
+    """The backend cannot apply a filter or an order. A search without it may still work."""
+
+
+def requested(request: Request) -> dict[str, Any]:
+    """The filters and the order that the request sets, by name."""
+    unset: dict[str, Any] = {"where": {}, "order": "relevance"}
+    values = {name: getattr(request, name) for name in (*SCOPES, *OPT_IN)}
+    return {name: value for name, value in values.items() if value not in (None, unset.get(name))}
+
+
+def refuse_unsupported(request: Request, backend: str, supports: Container[str]) -> None:
+    """Raise for what the backend cannot apply, since ignoring a filter would leak."""
+    for name in requested(request):
+        if name in supports:
             continue
-        remedy = (
-            "Give each user their own: MemR3(memr3.per_user(lambda user: retriever))."
-            if name == "user"
-            else f"Leave {name} out, or use a function that takes it: (query, k, {name}=None)."
-        )
-        raise BackendError(f"{backend} cannot filter by {name}. {remedy}")
+        remedy = f"Leave {name} out, or use a function that takes it: (query, k, {name}=None)."
+        if name == "user":
+            remedy = (
+                "If all users share it, write memr3.per_user(lambda user: retriever) in its place. "
+                "If each has their own, have that function return the user's."
+            )
+        action = "order its hits" if name == "order" else f"filter by {name}"
+        raise UnsupportedError(f"{backend} cannot {action}. {remedy}")
 
 
 def within(time: datetime | None, since: datetime | None, until: datetime | None) -> bool:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from memr3.backends.chunks import chunks
 from memr3.backends.embedding import embedder, embedder_name
 from memr3.backends.hits import to_snippet
-from memr3.backends.protocol import refuse_filters, within
+from memr3.backends.protocol import refuse_unsupported, within
 from memr3.errors import BackendError, InputError
 from memr3.times import parse_time
 from memr3.types import Request, Snippet
@@ -113,7 +113,7 @@ class RAG:
         return rag
 
     def retrieve(self, request: Request) -> list[Snippet]:
-        refuse_filters(request, self.name, ("session", "since", "until"))
+        refuse_unsupported(request, self.name, ("session", "since", "until"))
         if not self.chunks:
             return []
         count = max(request.k, self._candidates) if self._reranker else request.k

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from memr3.backends.masking import MaskedBackend
-from memr3.backends.protocol import Backend
+from memr3.backends.protocol import FEATURES, Backend
 from memr3.backends.waiting import Adapter, either
 from memr3.errors import BackendError, InputError
 from memr3.types import Request, Snippet
@@ -25,6 +25,7 @@ def per_user(retriever_for: Callable[[str], Any]) -> Backend:
 
 class _PerUser(Adapter):
     name = "per_user"
+    supports = FEATURES  # each user's retriever refuses what it cannot do
 
     def __init__(self, retriever_for: Callable[[str], Any]) -> None:
         self._retriever_for = retriever_for

@@ -7,7 +7,7 @@ from typing import Any
 
 from memr3.backends.fusion import by_rank
 from memr3.backends.hits import make_snippet
-from memr3.backends.protocol import refuse_filters
+from memr3.backends.protocol import refuse_unsupported
 from memr3.backends.waiting import Adapter, either, together
 from memr3.errors import BackendError, InputError
 from memr3.extras import require
@@ -44,7 +44,7 @@ class ZepGraph(Adapter):
     async def aretrieve(self, request: Request) -> list[Snippet]:
         by_user = () if self._graph else ("user",)
         by_time = ("since", "until") if "facts" in self._kinds else ()
-        refuse_filters(request, self.name, (*by_user, *by_time))
+        refuse_unsupported(request, self.name, (*by_user, *by_time))
         if not (graph := self._graph or await self._graph_of(request.user)):
             return []
         kinds = ["facts"] if request.since or request.until else self._kinds

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta, timezone
 from typing import Any, NamedTuple
 
 from memr3.backends.masking import MaskedBackend
-from memr3.backends.protocol import FILTERS, within
+from memr3.backends.protocol import SCOPES, within
 from memr3.backends.waiting import in_background
 from memr3.calls import run_blocking
 from memr3.errors import MemR3Error, MemR3Warning
@@ -177,7 +177,7 @@ class _Suite:
             seen += hits
             _require(len(seen) <= 4 * len(_RECORDS), "rounds never end: ids must not change")
         found, expected = set(_things(seen)), _passing(replace(self._base, **filters))
-        asked = ", ".join(f"{name}={filters[name]!r}" for name in FILTERS if name in filters)
+        asked = ", ".join(f"{name}={filters[name]!r}" for name in SCOPES if name in filters)
         label = f"with {asked or 'no filter'}, rounds"
         _require(found <= expected, f"{label} wrongly found {sorted(found - expected)}")
         _require(found == expected, f"{label} never found {sorted(expected - found)}")
