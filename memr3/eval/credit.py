@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 
 from memr3.llm.tokens import count_tokens, snippet_tokens
-from memr3.types import Snippet
+from memr3.types import Answer, Snippet
 
 LONG_MESSAGE_TOKENS = 256  # from here on, half of a message is enough
 
@@ -32,6 +32,24 @@ def shown_at(
             if _is_enough(gold.text, covered):
                 return place
     return None
+
+
+def gold_quotes(
+    answer: Answer, gold: Sequence[Snippet], messages: Mapping[str, Snippet]
+) -> list[bool]:
+    """For each quote of the answer's evidence, in order, whether it is from a gold message."""
+    snippets = {snippet.id: snippet for snippet in answer.snippets}
+
+    def is_gold(quote: str, snippet: Snippet | None) -> bool:
+        sources = _sources(snippet, messages) if snippet else []
+        if len(sources) == 1:
+            return any(message.id == sources[0] for message in gold)
+        # A chunk of several turns, or a hit that names none: the words must tell.
+        turns = [message for message in gold if message.id in sources or not sources]
+        return any(quote in turn.text or turn.text.strip() in quote for turn in turns)
+
+    quoted = ((item.quote, snippets.get(item.snippet_id or "")) for item in answer.evidence)
+    return [is_gold(quote, snippet) for quote, snippet in quoted if quote]
 
 
 def _is_enough(text: str, covered: set[int]) -> bool:

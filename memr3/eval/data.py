@@ -25,6 +25,7 @@ class Question(BaseModel):
     now: datetime | None = None
     gold: list[Snippet] = []  # the messages that hold the evidence
     answers: list[str] = []  # the gold answer, then its aliases
+    rubric: list[str] = []  # points that an answer must meet; the judge then uses these alone
     unanswerable: bool = False  # the right reply is that memory does not say
     disputed: bool = False  # an audit found the gold answer wrong
 
@@ -47,18 +48,20 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
 
 
-def sample(questions: Sequence[Question], limit: int, seed: int) -> list[Question]:
+def sample(
+    questions: Sequence[Question], limit: int, seed: int, *, even: bool = False
+) -> list[Question]:
     """`limit` answerable questions, and as large a share of the unanswerable ones."""
     answerable = [q for q in questions if not q.unanswerable]
     others = [q for q in questions if q.unanswerable]
     share = max(1, round(len(others) * limit / (len(answerable) or len(others) or 1)))
-    chosen = {*_across_categories(answerable, seed)[:limit]}
-    chosen.update(_across_categories(others, seed)[:share])
+    chosen = {*_across_categories(answerable, seed, even)[:limit]}
+    chosen.update(_across_categories(others, seed, even)[:share])
     return [q for q in questions if q.id in chosen]
 
 
-def _across_categories(questions: Sequence[Question], seed: int) -> list[str]:
-    """Ids in an order whose every start holds the categories in proportion, one of each first."""
+def _across_categories(questions: Sequence[Question], seed: int, even: bool) -> list[str]:
+    """Shuffled ids. Any first few hold the categories in proportion, or evenly if so asked."""
     groups: dict[str, list[str]] = defaultdict(list)
     for question in questions:
         groups[question.category].append(question.id)
@@ -66,5 +69,5 @@ def _across_categories(questions: Sequence[Question], seed: int) -> list[str]:
     for category, ids in groups.items():
         random.Random(f"{seed} {category}").shuffle(ids)
         for n, id_ in enumerate(ids):
-            places[id_] = (n > 0, (n + 0.5) / len(ids))
+            places[id_] = (n if even else n > 0, (n + 0.5) / len(ids))
     return sorted(places, key=places.__getitem__)

@@ -8,7 +8,7 @@ from memr3.controller.allowance import DEFAULT_K
 from memr3.eval.arms import CHUNKED
 from memr3.eval.credit import running_costs
 from memr3.eval.data import Question
-from memr3.eval.judge import JUDGES, judge_prompt
+from memr3.eval.judge import judge_prompt, judges_for
 from memr3.eval.methods import ONE_ROUND_TOKENS, one_call_instructions
 from memr3.eval.options import Options, read_options
 from memr3.eval.plan import make_plan
@@ -39,7 +39,7 @@ def estimate_calls(options: Options) -> list[Figures]:
     plan = make_plan(options, load_models=False)
     run, questions = plan.run, plan.run.questions
     if options.model is None:
-        return [_row(arm.label, len(questions), [(Usage(), Usage())], None) for arm in run.arms]
+        return [_row(a.label, len(run.asked_of(a)), [(Usage(), Usage())], None) for a in run.arms]
     sizes = {}
     for name in {question.haystack for question in questions}:
         costs = running_costs(plan.dataset.haystacks[name]) or [0]
@@ -96,8 +96,9 @@ def _loop(arm: Arm, question: Question, first: float, every: float) -> Range:
 
 
 def _judging(question: Question) -> Usage:
-    said = [text for judge in JUDGES for _, text in judge_prompt(judge, question, "")]
-    calls = len(JUDGES)
+    judges = judges_for(question)
+    said = [text for judge in judges for _, text in judge_prompt(judge, question, "")]
+    calls = len(judges)
     read = sum(map(count_tokens, said)) + calls * _ANSWER
     return Usage(calls=calls, input_tokens=read, output_tokens=calls * _VERDICT)
 

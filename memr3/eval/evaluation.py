@@ -30,11 +30,12 @@ def evaluate(
     """Score methods on a data set. docs/evaluation.md has every option.
 
     Args:
-        source: "locomo", "longmemeval", "musique", "hotpotqa", or the path of your own .jsonl
-            file or of a .toml experiment.
+        source: "locomo", "longmemeval", "beam", "musique", "hotpotqa", or the path of your own
+            .jsonl file or of a .toml experiment.
         data: The data set's file or folder. Without it, LoCoMo is downloaded.
         methods: Names such as "memr3", "bm25" or "memr3:retriever=bm25,k=2".
-        split, limit, seed: LoCoMo's "tune" or "test" half; a seeded sample of the questions.
+        split, limit, seed: The "tune" or "test" half; a seeded sample of the questions.
+        even, categories: Sample as many of each category; ask only these categories.
         k, max_rounds, token_budget: A number, or a list of them for a sweep.
         retriever: What `single` and the loops search: a name, or your own function from a list
             of messages to a backend.

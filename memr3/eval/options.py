@@ -33,6 +33,8 @@ class Options(BaseModel):
     split: Literal["all", "tune", "test"] = "all"
     limit: _Count | None = None
     seed: int = 0
+    even: bool = False
+    categories: Annotated[list[str], _AS_LIST] = []
     methods: Annotated[list[str], _AS_LIST, Field(min_length=1)] = ["memr3", "bm25"]
     retriever: str | Callable[..., Any] | None = None
     k: _Sweep = []
@@ -74,6 +76,8 @@ def read_options(source: str | PathLike[str], given: Mapping[str, Any]) -> Optio
             raise InputError(f"there is no option {name!r}. The options are {known}.") from None
         value = "missing" if first["type"] == "missing" else f"{first['input']!r:.60}"
         raise InputError(f"{name} is {value}. {_REMEDIES.get(name, first['msg'])}.") from None
+    if options.even and not options.limit:
+        raise InputError("even spreads a sample over the categories. Give its size with --limit.")
     if options.model is None:
         for name in "base_url", "judge_base_url", "price", "judge_price":
             if getattr(options, name):

@@ -19,7 +19,7 @@ from memr3.eval.local_models import LocalModels, describe
 from memr3.eval.methods import one_call_instructions
 from memr3.eval.options import Options
 from memr3.eval.outside import find_builder, retriever_name
-from memr3.eval.records import Run
+from memr3.eval.records import Arm, Run
 from memr3.eval.retrievers import EMBEDDING, Builder
 from memr3.llm.tokens import counts_are_exact
 from memr3.reasoners.model_prompt import instructions
@@ -48,7 +48,7 @@ def make_plan(options: Options, *, load_models: bool) -> Plan:
         for name in dict.fromkeys(arm.retriever for arm in arms if arm.retriever)
     }
     dataset = datasets.load(options.dataset, options.data, options.split)
-    questions = _questions(dataset, options)
+    questions = _questions(dataset, options, arms)
     models = local_models.choose(
         options.embeddings if builders.keys() & EMBEDDING else None,
         options.reranker if builders.keys() & EMBEDDING else None,
@@ -70,17 +70,24 @@ def make_plan(options: Options, *, load_models: bool) -> Plan:
     return Plan(run, dataset, builders, models)
 
 
-def _questions(dataset: Dataset, options: Options) -> list[Question]:
-    """Without a model there is no answer to score, so only evidence counts."""
-    questions = [q for q in dataset.questions if q.gold or options.model is not None]
+def _questions(dataset: Dataset, options: Options, arms: list[Arm]) -> list[Question]:
+    """With no model, those with gold evidence, and for a loop the unanswerable ones too."""
+    known = sorted({question.category for question in dataset.questions})
+    if unknown := [name for name in options.categories if name not in known]:
+        raise InputError(f"there is no category {unknown[0]!r}. The data has {', '.join(known)}.")
+    chosen = [q for q in dataset.questions if q.category in (options.categories or known)]
+    has_model, has_loop = options.model is not None, any(arm.loops for arm in arms)
+    questions = [q for q in chosen if q.gold or has_model or (q.unanswerable and has_loop)]
     if all(question.unanswerable for question in questions):
         raise InputError(
             "the data has no question to score. A question needs gold evidence, "
             "or a gold answer and --model."
         )
-    if left_out := len(dataset.questions) - len(questions):
+    if left_out := len(chosen) - len(questions):
         dataset.notes.append(f"Questions that only an answer can score are left out ({left_out}).")
-    return sample(questions, options.limit, options.seed) if options.limit else questions
+    if options.limit:
+        return sample(questions, options.limit, options.seed, even=options.even)
+    return questions
 
 
 def _settings(
@@ -89,9 +96,11 @@ def _settings(
     grader, grader_url = judge_of(options)
     prompts = {name: instructions(name) for name in ("read", "answer")}
     prompts["one_call"] = one_call_instructions()
-    prompts |= {name: judge.instructions(name) for name in judge.JUDGES if grader is not None}
+    if grader is not None:
+        judges = (name for question in dataset.questions for name in judge.judges_for(question))
+        prompts |= {name: judge.instructions(name) for name in judges}
     plain = {"dataset", "split", "limit", "seed", "methods", "k", "max_rounds", "token_budget"}
-    return options.model_dump(include={*plain, "equal_tokens"}) | {
+    return options.model_dump(include={*plain, "even", "categories", "equal_tokens"}) | {
         "data_sha256": dataset.sha256,
         "audit_sha256": dataset.audit_sha256,
         "retriever": retriever,
@@ -130,8 +139,9 @@ def _chat_model(model: Any, base_url: str | None) -> str | None:
 def _code_digest() -> str:
     """The version number does not change with each edit of a checkout, but the figures may."""
     root, code = Path(memr3.__file__).parent, hashlib.sha256()
-    for path in sorted([*root.rglob("*.py"), *root.rglob("*.json")]):  # the ranking's weights too
-        if path.relative_to(root).parts[0] not in _NO_BEARING:
+    for path in sorted(root.rglob("*.*")):  # weights and prompts too
+        is_source = path.is_file() and "__pycache__" not in path.parts
+        if is_source and path.relative_to(root).parts[0] not in _NO_BEARING:
             code.update(path.read_bytes())
     return code.hexdigest()[:16]
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, PositiveInt
 from memr3.eval.data import Question
 from memr3.types import Usage
 
-FORMAT = 1
+FORMAT = 2
 
 Price = tuple[float, float]  # for a million input tokens, and a million output tokens
 
@@ -35,6 +35,7 @@ class Arm(BaseModel):
 class Verdict(BaseModel):
     correct: bool | None  # None: unscored
     reason: str = ""
+    points: list[bool] = []  # whether each point of a rubric was met
     raw: str | None = None  # None: the judge did not reply
 
 
@@ -50,6 +51,7 @@ class Record(BaseModel):
     queries: list[str] = []
     reflections: int = 0
     stop_reason: str | None = None
+    quotes: list[bool] | None = None  # for each quote of a loop's answer: is it from a gold turn?
     answer: str | None = None
     usage: Usage = Usage()
     f1: float | None = None
@@ -75,6 +77,11 @@ class Run(BaseModel):
     arms: list[Arm]
     baselines: dict[str, Arm] = {}  # a loop's label: one search with the same mean tokens
     questions: list[Question]
+
+    def asked_of(self, arm: Arm) -> list[Question]:
+        """With no model, only a loop can tell that memory holds no answer."""
+        can_abstain = arm.loops or self.settings["model"]
+        return [q for q in self.questions if can_abstain or not q.unanswerable]
 
 
 Records = dict[tuple[str, str], Record]  # by method label and question id

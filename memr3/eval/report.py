@@ -39,7 +39,7 @@ def page(view: View, run: Run, records: Records) -> str:
     most = max(1, min(MOST_MISSES, MOST_LISTED // len(run.arms)))
     misses = []
     for arm in run.arms:
-        trials = [(question, records[arm.label, question.id]) for question in run.questions]
+        trials = [(question, records[arm.label, question.id]) for question in run.asked_of(arm)]
         failed = sorted((t for t in trials if _went_wrong(*t)), key=lambda t: not t[1].error)
         misses.append(Misses(arm.label, len(failed), failed[:most]))
     about = json.dumps({**run.settings, "packages": run.packages}, indent=2, ensure_ascii=False)

@@ -29,7 +29,7 @@ class Results:
         run, records = saved.read_run(), saved.read_records()
         arms = [*run.arms, *run.baselines.values()]
         if not run.finished or any(
-            (a.label, q.id) not in records for a in arms for q in run.questions
+            (a.label, q.id) not in records for a in arms for q in run.asked_of(a)
         ):
             raise InputError(f"the run in {folder} is not finished. Its command resumes it.")
         return cls(run, records, saved.path)
@@ -112,9 +112,14 @@ class Results:
         yield "report.html", self.to_html()
 
     def _question_rows(self) -> Iterator[Figures]:
+        entries = {
+            e["method"]: e for top in self.summary for e in (top.get("equal_tokens"), top) if e
+        }
         for arm in dict.fromkeys([*self._run.arms, *self._run.baselines.values()]):
-            names = [name for name in METRICS if name in self.summary[0] or name == "latency_ms"]
+            names = [name for name in METRICS if name in entries[arm.label] or name == "latency_ms"]
             for question in self._run.questions:
+                if question.unanswerable and not self._run.settings["model"]:
+                    continue  # none of these columns applies to it
                 record = self._records[arm.label, question.id]
                 yield {
                     **record.model_dump(include={"method", "question_id"}),

@@ -35,7 +35,8 @@ class Runner:
         self._run, self._records, self._bench = run, records, bench
         self._save, self._concurrency, self._progress = save, concurrency, progress
         self._loops = [arm for arm in run.arms if arm.loops and run.settings["equal_tokens"]]
-        self._done, self._total = 0, (len(run.arms) + len(self._loops)) * len(run.questions)
+        arms = [*run.arms, *(one_search(loop, 1) for loop in self._loops)]
+        self._done, self._total = 0, sum(len(run.asked_of(arm)) for arm in arms)
 
     def finish(self) -> None:
         self._trials(self._run.arms)
@@ -49,13 +50,15 @@ class Runner:
 
     def _trials(self, arms: Sequence[Arm]) -> None:
         # Question by question, so that a haystack's retrievers are built once.
+        asked = {(arm.label, q.id) for arm in arms for q in self._run.asked_of(arm)}
         todo = [
             partial(self._bench.trial, arm, question)
             for question in sorted(self._run.questions, key=lambda question: question.haystack)
             for arm in arms
+            if (arm.label, question.id) in asked
             if not (record := self._records.get((arm.label, question.id))) or record.problem
         ]
-        self._done += len(arms) * len(self._run.questions) - len(todo)
+        self._done += len(asked) - len(todo)
         self._progress(self._done, self._total)
         failures = 0
         for record in self._each(todo):

@@ -8,6 +8,7 @@ import numpy as np
 
 from memr3.eval import stats
 from memr3.eval.data import Question
+from memr3.eval.datasets import beam
 from memr3.eval.judge import JUDGES
 from memr3.eval.overlap import abstains
 from memr3.eval.records import Arm, Price, Record, Records, Run
@@ -37,11 +38,46 @@ def _judged(judge: str) -> Metric:
     return Metric(value, is_share=True)
 
 
+def _all_evidence(question: Question, record: Record) -> bool | None:
+    return len(record.found) == len(question.gold) if question.gold else None
+
+
+def _whole_history_recall(question: Question, record: Record) -> float | None:
+    own = [turn.id in record.found for turn in question.gold if turn.speaker == "user"]
+    return sum(own) / len(own) if own and question.category in beam.WHOLE_HISTORY else None
+
+
+def _gold_among(first: int) -> Value:
+    return lambda question, record: any((record.quotes or [])[:first]) if question.gold else None
+
+
+def _is_complete(question: Question, record: Record) -> bool:
+    return record.stop_reason == "complete"
+
+
+def _rubric_points(question: Question, record: Record) -> float | None:
+    if not question.rubric:
+        return None
+    met = [False] if record.error else record.verdicts["strict"].points
+    return sum(met) / len(met) if met else None
+
+
 METRICS = {
-    "all_evidence": Metric(
-        lambda q, r: len(r.found) == len(q.gold) if q.gold else None, is_share=True
-    ),
+    "all_evidence": Metric(_all_evidence, is_share=True),
     "recall": Metric(lambda q, r: len(r.found) / len(q.gold) if q.gold else None),
+    "whole_history_recall": Metric(_whole_history_recall),
+    "standing": Metric(
+        lambda q, r: _all_evidence(q, r) if q.category in beam.STANDING else None, is_share=True
+    ),
+    "first_quote": Metric(_gold_among(1), is_share=True),
+    "three_quotes": Metric(_gold_among(3), is_share=True),
+    "complete": Metric(_is_complete, is_share=True),
+    "right_when_complete": Metric(
+        lambda q, r: _gold_among(3)(q, r) if _is_complete(q, r) else None, is_share=True
+    ),
+    "false_premises_caught": Metric(
+        lambda q, r: not (r.error or _is_complete(q, r)), is_share=True
+    ),
     "context_tokens": _spending(lambda record: record.context_tokens),
     "rounds": _spending(lambda record: len(record.queries)),
     "f1": Metric(lambda q, r: (r.f1 or 0) if q.answers else None),
@@ -52,9 +88,11 @@ METRICS = {
     "output_tokens": _spending(lambda record: record.usage.output_tokens),
     "judged_lenient": _judged("lenient"),
     "judged_strict": _judged("strict"),
+    "rubric_points": Metric(_rubric_points),
     "latency_ms": _spending(lambda record: 1000 * record.usage.seconds),
 }
 _RETRIEVAL = ["all_evidence", "recall", "context_tokens", "rounds"]
+QUOTES = ["first_quote", "three_quotes", "complete", "right_when_complete"]
 _ANSWERS = ["f1", "bleu1", "abstained", "calls", "input_tokens", "output_tokens"]
 
 
@@ -64,6 +102,9 @@ class Summariser:
         self._answerable = [question for question in run.questions if not question.unanswerable]
         self._names = _RETRIEVAL + _ANSWERS * bool(run.settings["model"])
         self._names += [f"judged_{judge}" for judge in JUDGES if run.settings["judge"]]
+        if run.settings["dataset"] == "beam":
+            self._names += ["whole_history_recall", "standing"]
+            self._names += ["rubric_points"] if run.settings["judge"] else []
 
     def summary(self) -> list[Figures]:
         """It holds no timings, so the same run always gives the same summary."""
@@ -93,7 +134,8 @@ class Summariser:
     def _entry(self, arm: Arm) -> Figures:
         questions = self._answerable
         records = [self._records[arm.label, question.id] for question in questions]
-        entry = {"method": arm.label, **self._figures(arm, questions, self._names)}
+        names = self._names_of(arm)
+        entry = {"method": arm.label, **self._figures(arm, questions, names)}
         haystacks = len({question.haystack for question in questions})
         by_conversation = 1 < haystacks < len(questions)
         entry["clustered_by"] = "conversation" if by_conversation else "question"
@@ -102,17 +144,21 @@ class Summariser:
         entry["rounds_histogram"] = _counts(len(r.queries) for r in records if not r.error)
         entry["stop_reasons"] = _counts(r.stop_reason for r in records if r.stop_reason)
         entry["by_category"] = {
-            category: self._figures(
-                arm, [q for q in questions if q.category == category], self._names
-            )
+            category: self._figures(arm, [q for q in questions if q.category == category], names)
             for category in sorted({question.category for question in questions})
         }
         if self._run.settings["audit_sha256"]:
             undisputed = [question for question in questions if not question.disputed]
-            entry["undisputed"] = self._figures(arm, undisputed, self._names)
-        if unanswerable := [question for question in self._run.questions if question.unanswerable]:
-            entry["unanswerable"] = self._figures(arm, unanswerable, ["abstained"])
+            entry["undisputed"] = self._figures(arm, undisputed, names)
+        if unanswerable := [q for q in self._run.asked_of(arm) if q.unanswerable]:
+            refusals = ["abstained"] if "abstained" in names else []
+            refusals += ["false_premises_caught"] if "complete" in names else []
+            entry["unanswerable"] = self._figures(arm, unanswerable, refusals)
         return entry | (self._bill(arm) if self._run.settings["model"] else {})
+
+    def _names_of(self, arm: Arm) -> list[str]:
+        """Only a loop quotes, and runs of format 1 did not record its quotes."""
+        return self._names + QUOTES if arm.loops and self._run.format > 1 else self._names
 
     def _figures(self, arm: Arm, questions: Sequence[Question], names: Sequence[str]) -> Figures:
         records = [self._records[arm.label, question.id] for question in questions]
@@ -131,7 +177,7 @@ class Summariser:
     def _paired(self, arm: Arm, other: Arm) -> Figures:
         """`arm` minus `other`, over the questions for which both have a value."""
         figures: Figures = {"method": other.label}
-        for name in self._names:
+        for name in min(self._names_of(arm), self._names_of(other), key=len):
             mine, theirs = (self._values(name, each, self._answerable) for each in (arm, other))
             differences = {key: value - theirs[key] for key, value in mine.items() if key in theirs}
             figures |= _figure(name, differences, stats.mean, bounded=False)

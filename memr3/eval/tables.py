@@ -6,11 +6,18 @@ from typing import NamedTuple
 
 from memr3.eval.arms import SWEPT
 from memr3.eval.records import Run
-from memr3.eval.summary import Figures
+from memr3.eval.summary import QUOTES, Figures
 
 TITLES = {
     "all_evidence": "all-evidence %",
     "recall": "recall %",
+    "whole_history_recall": "whole-history recall %",
+    "standing": "standing %",
+    "first_quote": "first quote is gold %",
+    "three_quotes": "one of three is %",
+    "complete": "complete %",
+    "right_when_complete": "right when complete %",
+    "rubric_points": "rubric points %",
     "context_tokens": "context tokens",
     "rounds": "rounds",
     "judged_lenient": "lenient judge %",
@@ -65,6 +72,7 @@ def make_tables(summary: Sequence[Figures], latency: Sequence[Figures]) -> list[
     scores = scores_of(summary)
     tables = [
         _evidence(summary),
+        _quotes(summary),
         *_answers(summary),
         _equal_tokens(summary, scores),
         *(_categories(summary, name) for name in scores),
@@ -82,7 +90,9 @@ def notes(run: Run, summary: Sequence[Figures]) -> list[str]:
     """What a reader must know to compare these figures with others."""
     settings, first = run.settings, summary[0]
     scope = "" if settings["split"] == "all" else f", {settings['split']} split"
-    drawn = f", sampled with seed {settings['seed']}" if settings["limit"] else ""
+    scope += "".join(f", {category}" for category in settings.get("categories", []))
+    evenly = " evenly over the categories" if settings.get("even") else ""
+    drawn = f", sampled{evenly} with seed {settings['seed']}" if settings["limit"] else ""
     unit = first["clustered_by"]
     judges_itself = settings["judge"] is not None and settings["judge"] == settings["model"]
     lines = [
@@ -113,7 +123,8 @@ def _plain(summary: Sequence[Figures], names: Sequence[str]) -> tuple[list[str],
 
 
 def _evidence(summary: Sequence[Figures]) -> Table:
-    head, rows = _plain(summary, ["all_evidence", "recall", "context_tokens", "rounds"])
+    beam = [name for name in ("whole_history_recall", "standing") if name in summary[0]]
+    head, rows = _plain(summary, ["all_evidence", "recall", *beam, "context_tokens", "rounds"])
     failed = [entry["failed"] for _, entry in _with_baselines(summary)]
     if not any(failed):
         return Table("evidence", "Evidence", head, rows)
@@ -122,12 +133,24 @@ def _evidence(summary: Sequence[Figures]) -> Table:
     return Table("evidence", "Evidence", [*head, "failed"], rows, note)
 
 
+def _quotes(summary: Sequence[Figures]) -> Table:
+    loops = [entry for entry in summary if entry.get("first_quote") is not None]
+    head = ["method", *(TITLES[name] for name in QUOTES)]
+    rows = [[entry["method"], *(cell(entry, name) for name in QUOTES)] for entry in loops]
+    if loops and "unanswerable" in loops[0]:
+        head.append(f"false premises caught % ({loops[0]['unanswerable']['questions']:,})")
+        for row, entry in zip(rows, loops, strict=True):
+            row.append(cell(entry["unanswerable"], "false_premises_caught"))
+    return Table("quotes", "Quotes", head, rows)
+
+
 def _answers(summary: Sequence[Figures]) -> Iterator[Table]:
     if "f1" not in summary[0]:
         return
     entries = list(_with_baselines(summary))
     judged = [name for name in ("judged_lenient", "judged_strict") if name in summary[0]]
-    head, rows = _plain(summary, [*judged, "f1", "bleu1"])
+    points = ["rubric_points"] if "rubric_points" in summary[0] else []
+    head, rows = _plain(summary, [*judged, *points, "f1", "bleu1"])
     if judged:
         head.append("unscored (lenient / strict)")
         for row, (_, entry) in zip(rows, entries, strict=True):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from memr3.errors import MemR3Error
 from memr3.eval import judge, overlap
-from memr3.eval.credit import running_costs, shown_at
+from memr3.eval.credit import gold_quotes, running_costs, shown_at
 from memr3.eval.data import Question
 from memr3.eval.methods import METHODS, Asked, search
 from memr3.eval.records import Arm, Record
@@ -65,10 +65,7 @@ class Bench:
         record.bleu1 = max(overlap.bleu1(text, gold) for gold in question.answers)
         if self.judge:
             record.judge_usage = Usage()
-            record.verdicts = {
-                name: judge.grade(self.judge, name, question, text, record.judge_usage)
-                for name in judge.JUDGES
-            }
+            record.verdicts = judge.grade(self.judge, question, text, record.judge_usage)
 
 
 def _score_context(
@@ -84,3 +81,4 @@ def _score_context(
     record.queries = [step.query or "" for step in answer.steps if step.action == "retrieve"]
     record.reflections = sum(step.action == "reflect" for step in answer.steps)
     record.stop_reason = answer.stop_reason if arm.loops else None
+    record.quotes = gold_quotes(answer, question.gold, messages) if arm.loops else None

@@ -83,7 +83,7 @@ def test_a_method_that_always_fails_is_an_error(memr3_eval, folder, monkeypatch)
     (folder / "broken_backend.py").write_text("def make(ms):\n    return lambda q, k: 1 / 0\n")
     monkeypatch.setattr(sys, "path", list(sys.path))
     status, out, err = memr3_eval("chat.jsonl --method memr3 --backend broken_backend:make")
-    assert status == 1 and "failed" in out and "12 trials failed" in err and "ZeroDivision" in err
+    assert status == 1 and "failed" in out and "15 trials failed" in err and "ZeroDivision" in err
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import pytest
 from memr3 import MemR3Error, MemR3Warning
 from memr3.eval import evaluate
 from memr3.eval.data import sample
-from memr3.eval.datasets import load, locomo
+from memr3.eval.datasets import half, load, locomo
 from tests.support.eval_data import write_chat
 
 TINY_LOCOMO = json.dumps(
@@ -42,7 +42,7 @@ def test_locomo_has_the_published_counts(real_locomo):
         "adversarial": 446,
     }
     assert sum(q.disputed for q in questions) in range(97, 100)  # of 99; some lack a gold turn
-    halves = [locomo.half(real_locomo, split).questions for split in ("tune", "test")]
+    halves = [half(real_locomo, "locomo", split).questions for split in ("tune", "test")]
     assert [sum(bool(q.gold) for q in half) for half in halves] == [760, 776]
 
 

@@ -10,7 +10,9 @@ from memr3.cli.terminal import plain, progress_bar, say, warn
 if TYPE_CHECKING:
     from memr3.eval.results import Results
 
-_SOURCE = "locomo, longmemeval, musique, hotpotqa, your own FILE.jsonl, or an EXPERIMENT.toml."
+_SOURCE = (
+    "locomo, longmemeval, beam, musique, hotpotqa, your own FILE.jsonl, or an EXPERIMENT.toml."
+)
 _METHOD = (
     "full-context, bm25, rag, rag-rerank, single, memr3, memr3-paper, no-mask, no-refinement, "
     "no-reflect, facts, links, summaries, profile, forgetting or clues, with settings if you like: "
@@ -18,6 +20,7 @@ _METHOD = (
 )
 _RETRIEVER = "What single and the loops search: store, bm25, rag, rag-rerank or module:function."
 _PRICE = "IN OUT"
+_MOST_COLUMNS = 8  # a wider table is turned on its side
 
 
 def command(
@@ -27,9 +30,15 @@ def command(
     ] = None,
     methods: Annotated[list[str] | None, Option("--method", help=_METHOD)] = None,
     retriever: Annotated[str | None, Option("--retriever", "--backend", help=_RETRIEVER)] = None,
-    split: Annotated[str | None, Option(help="Of LoCoMo: tune, test or all (default).")] = None,
+    split: Annotated[
+        str | None, Option(help="Of LoCoMo or BEAM: tune, test or all (default).")
+    ] = None,
     limit: Annotated[int | None, Option(help="Sample so many questions across categories.")] = None,
     seed: Annotated[int | None, Option(help="Of that sample. By default, 0.")] = None,
+    even: Annotated[bool, Option("--even", help="Sample as many of each category.")] = False,
+    categories: Annotated[
+        list[str] | None, Option("--category", help="Ask only this category. May be repeated.")
+    ] = None,
     token_budget: Annotated[
         list[int] | None, Option(help="The most context tokens. Repeat it to sweep.")
     ] = None,
@@ -79,6 +88,8 @@ def command(
     from memr3.eval.options import Options, read_options
 
     given = {n: v for n, v in given.items() if n in Options.model_fields and v not in (None, [])}
+    if not even:  # an experiment file may have set it
+        del given["even"]
     given |= {"embeddings": None} if no_embeddings else {}
     given |= {"judge": False} if no_judge else {}
     given |= {"equal_tokens": False} if no_equal_tokens else {}
@@ -126,6 +137,8 @@ def _show_table(title: str, head: list[str], rows: list[list[str]], note: str = 
     from rich.cells import cell_len, set_cell_size  # a Chinese character is two columns wide
 
     lines = [[plain(cell) for cell in row] for row in (head, *rows)]
+    if len(head) > max(_MOST_COLUMNS, len(lines)):
+        lines = [list(column) for column in zip(*lines, strict=True)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     say(title, bold=True)
     for line in lines:

@@ -3,7 +3,6 @@
 import re
 import warnings
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 
 from memr3.errors import MemR3Error, MemR3Warning
@@ -77,15 +76,8 @@ def turn_ids(evidence: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(f"D{int(session)}:{int(turn)}" for session, turn in found))
 
 
-def half(dataset: Dataset, split: str) -> Dataset:
-    """The first half of the conversations is for tuning, and the second for testing."""
-    names = list(dataset.haystacks)
-    kept = names[: len(names) // 2] if split == "tune" else names[len(names) // 2 :]
-    return replace(
-        dataset,
-        haystacks={name: dataset.haystacks[name] for name in kept},
-        questions=[question for question in dataset.questions if question.haystack in kept],
-    )
+def tuning_half(conversations: list[str]) -> list[str]:
+    return conversations[: len(conversations) // 2]
 
 
 def _disputed(audit: Path, dataset: Dataset) -> set[tuple[str, str]]:
