@@ -35,6 +35,7 @@ class Match(BaseModel):
 
     chance: float  # that this hit is the evidence, if any hit of its search is
     worth: float  # that chance, lowered for a long shot by the tokens that it costs
+    relevance: float = 0.0  # that it answers the query; low for every hit if memory does not
     cosine: float | None = None  # with the query, where both have a vector
     place: int | None = None  # among the user's passages, in the order stored
     dated: bool = False  # it was chosen for a date in the query
