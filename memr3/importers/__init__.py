@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from memr3.errors import InputError
-from memr3.importers.files import Files
+from memr3.importers.file_reader import FileReader
+from memr3.importers.input_files import on_disk
 from memr3.importers.options import ImportLog, ImportOptions
-from memr3.importers.sources import on_disk
 from memr3.messages import Message
 
 __all__ = ["ImportLog", "ImportOptions", "read_messages"]
@@ -22,14 +22,16 @@ _COMPANIONS |= {"channels.json", "groups.json", "dms.json", "mpims.json", "org_u
 
 def read_messages(path: Path, options: ImportOptions, log: ImportLog) -> Iterator[Message]:
     """Stream the messages of a file, archive or folder. An InputError may come midway."""
-    zone, files = options.zone(), Files(options, log)
+    zone, files = options.zone(), FileReader(options, log)
     found = users_known = False
-    with on_disk(path) as sources:
+    with on_disk(path, log) as sources:
         for message in files.read(sources):
             found = True
             if message.user is not None and not users_known:
                 users_known = True
-                log.names_many_users = _names_many_users(Files(options, ImportLog()).read(sources))
+                log.names_many_users = _names_many_users(
+                    FileReader(options, ImportLog()).read(sources)
+                )
             if zone and message.time and not message.time.tzinfo:
                 message = message._replace(time=message.time.replace(tzinfo=zone))
             yield _storable(message)
@@ -47,7 +49,7 @@ def _names_many_users(messages: Iterator[Message]) -> bool:
 
 
 def _storable(message: Message) -> Message:
-    """JSON can spell half of a surrogate pair, which UTF-8 cannot hold."""
+    """The message with U+FFFD for each half of a surrogate pair, which UTF-8 cannot hold."""
     text, name, speaker, _, session, metadata, user = message
     try:
         f"{text}{name}{speaker}{session}{user}".encode()
@@ -69,7 +71,7 @@ def _listed(names: list[str]) -> str:
     return f"{count:,} file{'s' * (count > 1)} with no chat: {', '.join(names[:5])}{more}"
 
 
-def _no_messages(path: Path, files: Files, log: ImportLog) -> InputError:
+def _no_messages(path: Path, files: FileReader, log: ImportLog) -> InputError:
     if len(files.left_out) == 1 and not log.formats:
         return InputError(str(files.left_out[0][1]))
     found = [f"{count:,} skipped as {reason}" for reason, count in log.skipped.most_common()]

@@ -66,7 +66,7 @@ class _Date(NamedTuple):
         return self.year * 372 + month * 31 + day
 
 
-class Clock:
+class TimeParser:
     """Reads the times of one file. Whether the day or the month is first is decided once.
 
     `scan` lists the file's times again. It is called only when the order matters.
@@ -124,7 +124,7 @@ class Clock:
         return from_words(text)
 
     def _from_serial(self, text: str) -> datetime | None:
-        """A spreadsheet's count of days. Offsets into a recording start lower or end higher."""
+        """Read a spreadsheet's count of days, if every number among the file's times can be one."""
         if self._serial is None:
             numbers = (n for n in self._scan() if _NUMBER.fullmatch(n))
             self._serial = {bool(_SERIAL.fullmatch(n)) for n in numbers} == {True}
@@ -223,7 +223,7 @@ def _rises(dates: list[_Date], day_first: bool) -> bool:
 
 
 def _rise_only_with_year_first(dates: list[_Date]) -> bool:
-    """Tell 24/03/30, 24/04/02 from a day-first file: read so, its years would run backwards."""
+    """Whether dates such as 24/03/30, 24/04/02 are in order only when the year is first."""
     turned = [(d.first, d.second, d.year % 100) for d in dates]
     return (
         all(year >= 9 and 1 <= day <= 31 for year, _, day in turned)
@@ -233,7 +233,7 @@ def _rise_only_with_year_first(dates: list[_Date]) -> bool:
 
 
 def _likelier_day_first(dates: list[_Date], example: str) -> bool:
-    """Chats bunch in time, so take the shorter span. On a tie, go by how Americans write."""
+    """Whether day first gives the shorter span. On a tie, whether `example` looks non-American."""
     by_day, by_month = ([d.ordinal(order) for d in dates] for order in (True, False))
     if lead := (max(by_month) - min(by_month)) - (max(by_day) - min(by_day)):
         return lead > 0
@@ -250,7 +250,7 @@ def _from_digits(text: str) -> datetime | None:
 
 
 def from_words(text: str) -> datetime | None:
-    """Two defaults show whether dateutil had to make up part of the date."""
+    """Read a date with a month's name. None unless it has a year, a month and a day."""
     from dateutil import parser
 
     def zone(name: str | None, offset: int | None) -> int | None:

@@ -1,4 +1,4 @@
-"""What the user may say about a file, and what reading it found."""
+"""The options of an import, and the log of what it found."""
 
 import codecs
 import re
@@ -17,7 +17,7 @@ COLUMN_FIELDS = ("text", "speaker", "time", "session")
 
 @dataclass(frozen=True)
 class ImportOptions:
-    """Settles what a file leaves open. Each is worked out from the file when it is None."""
+    """How to read a file. An option that is None is worked out from the file."""
 
     day_first: bool | None = None
     timezone: str | tzinfo | None = None  # for times that have no zone
@@ -69,9 +69,10 @@ def _check_encoding(name: str) -> None:
 
 @dataclass
 class ImportLog:
-    """Filled while a file is read."""
+    """What an import found and skipped. It is filled as the messages are read."""
 
     formats: list[str] = field(default_factory=list)
+    encodings: list[str] = field(default_factory=list)  # those met that are not UTF-8
     skipped: Counter[str] = field(default_factory=Counter)  # reason -> how many
     warnings: list[str] = field(default_factory=list)
     bytes_read: int = 0

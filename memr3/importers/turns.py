@@ -3,14 +3,14 @@
 import re
 from typing import Any
 
-from memr3.importers.reading import (
+from memr3.importers.records import (
     EMPTY,
     MEDIA,
     REASONING,
     SYSTEM,
     TOOL,
-    Reading,
-    Record,
+    FileContext,
+    JsonObject,
     as_dict,
     as_list,
     as_text,
@@ -65,11 +65,11 @@ def _block_text(block: Any) -> str:
     return block if isinstance(block, str) and not block.startswith("data:image/") else ""
 
 
-def _kind(block: Record) -> str:
+def _kind(block: JsonObject) -> str:
     return as_text(block.get("type")).strip().lower()
 
 
-def why_empty(record: Record, content: Any) -> str:
+def why_empty(record: JsonObject, content: Any) -> str:
     kinds = " ".join(_kind(as_dict(block)) for block in as_list(content))
     if record.get("tool_calls") or record.get("function_call") or "tool" in kinds:
         return TOOL
@@ -78,18 +78,18 @@ def why_empty(record: Record, content: Any) -> str:
     return MEDIA if kinds.replace("text", "").strip() else EMPTY
 
 
-def turn(role: str, content: Any, record: Record, reading: Reading) -> Message | None:
+def turn(role: str, content: Any, record: JsonObject, context: FileContext) -> Message | None:
     """A chatbot turn with no id yet, or None when it is skipped."""
     if reason := unspoken(role):
-        reading.skip(reason)
+        context.skip(reason)
         return None
     text, speaker = text_of(content), speaker_of(role)
     if thought := speaker == "assistant" and _THOUGHT.match(text):
         text = text[thought.end() :]
     if not text.strip():
-        reading.skip(REASONING if thought else why_empty(record, content))
+        context.skip(REASONING if thought else why_empty(record, content))
         return None
-    time = reading.clock.read(first(record, *TIME_KEYS))
+    time = context.times.read(first(record, *TIME_KEYS))
     name = label(record, "name")
     metadata = {"role": speaker} if name else None
     return Message(text, None, name or speaker, time, label(record, *SESSION_KEYS), metadata)

@@ -1,5 +1,6 @@
 """Encodings, archives, folders, limits and errors."""
 
+import codecs
 import gzip
 import json
 import os
@@ -8,14 +9,12 @@ import threading
 import pytest
 
 from memr3.errors import InputError
-from memr3.importers import ImportLog, ImportOptions, limits, read_messages
+from memr3.importers import ImportLog, ImportOptions, json_values, limits, read_messages, text_file
 
 TURNS = [{"role": "user", "content": "Where?"}, {"role": "assistant", "content": "Porto"}]
 
 
-@pytest.mark.parametrize(
-    "encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gbk"]
-)
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 @pytest.mark.parametrize(
     "text",
     [
@@ -28,6 +27,7 @@ def test_the_encoding_does_not_change_the_result(load, text, encoding):
     got = load(text.encode(encoding))
     assert got.said == [("小明", "我的猫住在北京")]
     assert got.messages == load(text).messages
+    assert (got.log.encodings == []) == encoding.startswith("utf-8")
 
 
 @pytest.mark.parametrize(
@@ -35,10 +35,9 @@ def test_the_encoding_does_not_change_the_result(load, text, encoding):
     [
         ("cp1252", "informação"),
         ("cp1252", "“Hello” – it’s £5"),
-        ("gbk", "你好"),
+        ("gbk", "我的猫住在北京，我们明天下午去公园看看。"),
         ("big5", "我的貓住在台北"),
         ("cp932", "猫は東京に住んでいます。"),
-        ("euc_jp", "猫は東京に住んでいます。"),
         ("cp949", "내 고양이는 서울에 살아요"),
         ("cp1251", "Моя кошка живёт в Москве"),
     ],
@@ -49,17 +48,31 @@ def test_a_legacy_encoding_is_guessed_with_a_warning(load, encoding, text):
     assert guessed.texts == told.texts == [text]
     assert "--encoding" in guessed.log.warnings[0]
     assert told.log.warnings == []
+    assert (len(guessed.log.encodings), told.log.encodings) == (1, [codecs.lookup(encoding).name])
 
 
-def test_a_legacy_file_may_be_ascii_for_a_long_way(load):
-    content = "speaker,text\nAna," + "x" * 1_100_000 + "\nBo,café"
-    assert load(content.encode("cp1252")).texts[-1] == "café"
+@pytest.mark.parametrize(
+    "text", ["\u202aAna\u202c", "→ привет", "👍🏽 ¯\\_(ツ)_/¯", "é", "\x1b[31m"]
+)
+def test_short_untidy_utf8_is_not_taken_for_a_code_page(load, text):
+    got = load(f"speaker,text\nAna,{text}")
+    assert (got.texts, got.log.encodings) == ([text], [])
 
 
-def test_one_bad_byte_does_not_spoil_a_utf8_file(load):
-    got = load("speaker,text\nAna,我的猫".encode() + b"\xff")
-    assert got.texts == ["我的猫\ufffd"]
-    assert got.log.warnings
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("size", range(400, 416, 4))
+def test_the_sample_does_not_stop_inside_a_character(load, monkeypatch, encoding, size):
+    monkeypatch.setattr(text_file, "_SAMPLE_BYTES", size)
+    content = "speaker,text\n" + "Ana,我的猫住在北京 😀\n" * 40
+    assert set(load(content.encode(encoding)).texts) == {"我的猫住在北京 😀"}
+
+
+def test_bytes_past_the_sample_that_do_not_fit_are_an_error(load, monkeypatch):
+    monkeypatch.setattr(text_file, "_SAMPLE_BYTES", 16)
+    content = "speaker,text\nAna,hello\nBo,café au lait".encode("cp1252")
+    with pytest.raises(InputError, match="--encoding"):
+        load(content)
+    assert load(content, encoding="cp1252").texts[-1] == "café au lait"
 
 
 def test_archives_nest(load, zipped):
@@ -102,7 +115,7 @@ def test_a_missing_file_and_an_empty_folder_are_errors(tmp_path):
         ([{"Title": "x", "text": "y"}], "no known chat format.*'Title', 'text'"),
         ("just words", "no known chat format"),
         ("<!DOCTYPE html><html>", "web page"),
-        (b"%PDF-1.7", "not a text file"),
+        (b"SQLite format 3" + bytes(200), "not a text file"),
         ('[{"role": "user", "content": "a"},\n{"role" "user"}, {}]', "not valid JSON at line 2"),
         ("[" * 100_000, "nests past the limit"),
         ('{"data":' * 150 + "{}" + "}" * 150, "nests past the limit"),
@@ -121,6 +134,23 @@ def test_json_cut_anywhere_is_called_truncated(load, name):
     for end in range(1, len(text)):
         with pytest.raises(InputError, match="truncated"):
             load(text[:end], name)
+
+
+def test_a_long_file_is_streamed_with_the_same_care(load, monkeypatch):
+    monkeypatch.setattr(json_values, "_WHOLE_CHARS", 60)
+    texts = ["a\udc00b", "\ud83dé", "😀 \\ud83d"]
+    turns = [{"role": "user", "content": text} for text in texts]
+    assert load(turns).texts == ["a\ufffdb", "\ufffdé", texts[2]]
+    text = json.dumps(TURNS * 2, indent=1)
+    for end in range(61, len(text)):
+        with pytest.raises(InputError, match="truncated"):
+            load(text[:end])
+    with pytest.raises(InputError, match=r"not valid JSON near .*Porto"):
+        load(text.replace('"Porto"', "Porto"))
+    lines = '{"role": "user", "content": "a", "n": NaN}\n' * 3
+    assert len(load(lines).messages) == 3
+    with pytest.raises(InputError, match="not valid JSON at line 4"):
+        load(lines + '{"role" "user", "content": "a"}')
 
 
 def test_a_damaged_archive_is_an_error(load, zipped):

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from memr3.errors import MemR3Error
-from memr3.importers import jsonstream, sources
+from memr3.importers import input_files, json_values
 from memr3.times import instant
 
 TIME = "2024-03-02T10:00:00Z"
@@ -127,7 +127,10 @@ def test_streaming_a_long_value_equals_reading_it_whole(load, seed, chunk, longe
     """Messages that are themselves too long to decode at once are covered too."""
     text = json.dumps(seed, indent=indent)
     whole = load(text)
-    with patch.object(sources, "_CHUNK", chunk), patch.object(jsonstream, "_WHOLE_CHARS", longest):
+    with (
+        patch.object(input_files, "_CHUNK", chunk),
+        patch.object(json_values, "_WHOLE_CHARS", longest),
+    ):
         streamed = load(text, "x.json")
     assert (streamed.messages, streamed.log.skipped) == (whole.messages, whole.log.skipped)
 

@@ -4,7 +4,8 @@ import gzip
 import json
 import re
 
-from memr3.importers import ImportLog, ImportOptions, locomo, longmemeval, read_messages
+from memr3.importers import ImportLog, ImportOptions, read_messages
+from memr3.importers.formats import locomo, longmemeval
 
 
 def read(path):

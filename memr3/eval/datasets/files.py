@@ -7,6 +7,7 @@ import zlib
 from pathlib import Path
 from typing import Any
 
+from memr3 import live_files
 from memr3.errors import InputError
 
 
@@ -22,6 +23,7 @@ def find(path: Path, pattern: str) -> Path:
 
 def read_text(path: Path) -> tuple[str, str]:
     """The text, and the SHA-256 of its bytes once unpacked."""
+    live_files.refuse_live(path)
     try:
         content = path.read_bytes()
         if content.startswith(b"\x1f\x8b"):

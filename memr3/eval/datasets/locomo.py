@@ -10,7 +10,7 @@ from memr3.eval.cache import cache_folder
 from memr3.eval.data import Dataset, Question, as_snippet
 from memr3.eval.datasets.download import Pinned, fetch
 from memr3.eval.datasets.files import find, read_json
-from memr3.importers.locomo import sample_messages
+from memr3.importers.formats.locomo import sample_messages
 
 DATA = Pinned(
     "LoCoMo (Maharana et al. 2024)",

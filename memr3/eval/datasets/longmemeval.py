@@ -4,7 +4,7 @@ from pathlib import Path
 
 from memr3.eval.data import Dataset, Question, as_snippet
 from memr3.eval.datasets.files import find, read_json
-from memr3.importers.longmemeval import item_messages, message_id, parse_date
+from memr3.importers.formats.longmemeval import item_messages, message_id, parse_date
 
 
 def read(path: Path) -> Dataset:

@@ -19,20 +19,22 @@ _Time = Annotated[datetime | None, BeforeValidator(lambda value: parse_time(valu
 _List = Annotated[list[str], BeforeValidator(lambda v: v if isinstance(v, list) else [v])]
 
 
-class _Line(BaseModel):
+class _DataLine(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
     id: _Words | None = None
     user: _Words = "default"
 
 
-class _Message(_Line):
+class _MessageLine(_DataLine):
     text: _Words
     speaker: str | None = None
     time: _Time = None
     session: str | None = None
 
 
-class _Asked(_Line, extra="forbid"):  # a misspelt "evidence" must not pass for a missing one
+class _QuestionLine(
+    _DataLine, extra="forbid"
+):  # a misspelt "evidence" must not pass for a missing one
     question: _Words
     evidence: _List = []
     answer: _List = []
@@ -41,23 +43,23 @@ class _Asked(_Line, extra="forbid"):  # a misspelt "evidence" must not pass for 
     unanswerable: bool = False
 
 
-L = TypeVar("L", bound=_Line)
+L = TypeVar("L", bound=_DataLine)
 
 
 def read(path: Path) -> Dataset:
     path = find(path, "*.jsonl")
     text, sha256 = read_text(path)
     messages: dict[str, dict[str, Snippet]] = defaultdict(dict)
-    asked: list[tuple[int, _Asked]] = []
+    asked: list[tuple[int, _QuestionLine]] = []
     for number, line in enumerate(text.split("\n"), 1):
         if not line.strip():
             continue
         where = f"{path}, line {number}"
         fields = _fields(line, where)
         if "question" in fields:
-            asked.append((number, _checked(_Asked, fields, where)))
+            asked.append((number, _checked(_QuestionLine, fields, where)))
             continue
-        message = _checked(_Message, fields, where)
+        message = _checked(_MessageLine, fields, where)
         id_ = message.id or f"line-{number}"
         if id_ in messages[message.user]:
             raise InputError(f"{where}: an earlier message has the id {id_!r}. Rename one.")
@@ -87,7 +89,9 @@ def _checked(kind: type[L], fields: dict[str, Any], where: str) -> L:
         ) from None
 
 
-def _question(item: _Asked, number: int, messages: dict[str, Snippet], path: Path) -> Question:
+def _question(
+    item: _QuestionLine, number: int, messages: dict[str, Snippet], path: Path
+) -> Question:
     where = f"{path}, line {number}"
     if not messages:
         raise InputError(f'{where}: the user {item.user!r} has no messages. Check "user".')

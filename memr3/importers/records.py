@@ -1,4 +1,4 @@
-"""What every format's reader is given, and small helpers for fields of unknown type."""
+"""The context that each format's reader is given, and getters for JSON fields of unknown type."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -6,12 +6,11 @@ from itertools import chain
 from typing import Any
 
 from memr3.importers import limits
-from memr3.importers.dates import Clock
-from memr3.importers.identity import Identities
-from memr3.importers.jsonstream import too_deep
+from memr3.importers.dates import TimeParser
+from memr3.importers.ids import IdMaker
 from memr3.importers.options import ImportLog
 
-Record = dict[str, Any]
+JsonObject = dict[str, Any]
 
 # Reasons for skipping that several formats share.
 EMPTY = "empty"
@@ -25,19 +24,19 @@ UNKNOWN = "not a message"
 
 
 @dataclass
-class Reading:
+class FileContext:
     """The state of reading one file."""
 
     name: str
     log: ImportLog
-    clock: Clock
-    ids: Identities = field(default_factory=Identities)
+    times: TimeParser
+    ids: IdMaker = field(default_factory=IdMaker)
 
     def skip(self, reason: str, count: int = 1) -> None:
         if count:
             self.log.skipped[reason] += count
 
-    def objects(self, items: Any) -> Iterator[Record]:
+    def objects(self, items: Any) -> Iterator[JsonObject]:
         """The objects in a list. Anything else in it is counted as skipped."""
         for item in as_list(items):
             if isinstance(item, dict):
@@ -45,8 +44,8 @@ class Reading:
             else:
                 self.skip(UNKNOWN)
 
-    def metadata(self, value: Any) -> Record | None:
-        """A user's own JSON object, once it is known to be shallow enough to store."""
+    def metadata(self, value: Any) -> JsonObject | None:
+        """Return `value` if it is a JSON object with fields. Raise if it is too deep to store."""
         if not (value and isinstance(value, dict)):
             return None
         level: list[Any] = [value]
@@ -55,10 +54,10 @@ class Reading:
             level = [m for m in chain.from_iterable(members) if isinstance(m, dict | list)]
             if not level:
                 return value
-        raise too_deep(self.name)
+        raise limits.too_deep(self.name)
 
 
-def as_dict(value: Any) -> Record:
+def as_dict(value: Any) -> JsonObject:
     return value if isinstance(value, dict) else {}
 
 
@@ -74,7 +73,7 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else ""
 
 
-def label(record: Record, *keys: str) -> str | None:
+def label(record: JsonObject, *keys: str) -> str | None:
     """The first of these fields that holds a name or a number."""
     for key in keys:
         value = record.get(key)
@@ -85,12 +84,12 @@ def label(record: Record, *keys: str) -> str | None:
     return None
 
 
-def first(record: Record, *keys: str) -> Any:
+def first(record: JsonObject, *keys: str) -> Any:
     for key in keys:
         if key in record and (value := record[key]) is not None:
             return value
     return None
 
 
-def titled(title: Any) -> Record | None:
+def titled(title: Any) -> JsonObject | None:
     return {"title": title} if title and isinstance(title, str) else None

@@ -1,6 +1,6 @@
 """Objects with `speaker` and `text`, as Memory.add takes them."""
 
-from memr3.importers.reading import EMPTY, Reading, Record, first, label
+from memr3.importers.records import EMPTY, FileContext, JsonObject, first, label
 from memr3.importers.turns import SESSION_KEYS, TIME_KEYS, text_of
 from memr3.messages import Message
 
@@ -9,22 +9,22 @@ _TEXT = ("text", "content", "message", "utterance")
 _FIELDS = {"text", "id", "speaker", "time", "session", "metadata"}
 
 
-def matches(record: Record) -> bool:
+def matches(record: JsonObject) -> bool:
     if "text" in record and ("speaker" in record or record.keys() <= _FIELDS):
         return True
     return isinstance(first(record, *_SPEAKER), str) and isinstance(first(record, *_TEXT), str)
 
 
-def message(record: Record, reading: Reading) -> Message | None:
+def message(record: JsonObject, context: FileContext) -> Message | None:
     text = text_of(first(record, *_TEXT))
     if not text.strip():
-        reading.skip(EMPTY)
+        context.skip(EMPTY)
         return None
     return Message(
         text,
         label(record, "id"),
         label(record, *_SPEAKER),
-        reading.clock.read(first(record, *TIME_KEYS), exact=True),
+        context.times.read(first(record, *TIME_KEYS), exact=True),
         label(record, *SESSION_KEYS),
-        reading.metadata(record.get("metadata")),
+        context.metadata(record.get("metadata")),
     )

@@ -32,7 +32,7 @@ _CLOCKS = ("time", "timeutc", "hora", "uhrzeit", "zeit", "heure", "время", 
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     delimiter: str
     header: list[str]
     lines_above: int  # including the header
@@ -45,13 +45,13 @@ def key(header: str) -> str:
     return re.sub(r"(?<=\S) *[(\[][^()\[\]]*[)\]]\s*$|[\W_]", "", name)
 
 
-def find(head: str, columns: Mapping[str, str]) -> Layout | None:
+def find(head: str, columns: Mapping[str, str]) -> TableLayout | None:
     """The first row with a text column, or a later one that names more of the fields."""
-    best: Layout | None = None
+    best: TableLayout | None = None
     for delimiter, lines_above, row in _rows(head):
         places = _places(row, columns)
         if "text" in places and (best is None or _rank(places, row) > _best_rank(best)):
-            best = Layout(delimiter, row, lines_above, places)
+            best = TableLayout(delimiter, row, lines_above, places)
     return best
 
 
@@ -59,8 +59,8 @@ def _rank(places: dict[str, int], row: list[str]) -> int:
     return len(places) * 2 + (sum(map(bool, row)) > 1)
 
 
-def _best_rank(best: Layout) -> int:
-    """Only a title gives way: under a real header, rows are data whatever they say."""
+def _best_rank(best: TableLayout) -> int:
+    """The rank that a later row must beat. Only a one-field header, perhaps a title, can lose."""
     rank = _rank(best.places, best.header)
     return rank if len(best.places) == 1 else 100
 

@@ -7,12 +7,13 @@ from itertools import groupby
 from pathlib import PurePosixPath
 
 from memr3.errors import InputError
-from memr3.importers import columns, documents, jsonfile, limits, slack, tables, whatsapp
-from memr3.importers.decoding import TextFile
-from memr3.importers.identity import Identities
+from memr3.importers import json_reader, limits
+from memr3.importers.formats import documents, slack, table_columns, tables, whatsapp
+from memr3.importers.ids import IdMaker
+from memr3.importers.input_files import InputFile, is_archive, unpacked
 from memr3.importers.options import ImportLog, ImportOptions, NoChatError
-from memr3.importers.reading import UNKNOWN, Record
-from memr3.importers.sources import Source, is_archive, unpacked
+from memr3.importers.records import UNKNOWN, JsonObject
+from memr3.importers.text_file import TextFile
 from memr3.messages import Message
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
@@ -23,15 +24,15 @@ _IOS_ATTACHMENT = re.compile(r"\d{8}-")
 _TELEGRAM = "result.json"
 
 
-class Files:
+class FileReader:
     """Reads the files of one import."""
 
     def __init__(self, options: ImportOptions, log: ImportLog) -> None:
         self._options, self._log = options, log
         self._text_bytes = 0
-        self.left_out: list[tuple[Source, NoChatError]] = []
+        self.left_out: list[tuple[InputFile, NoChatError]] = []
 
-    def read(self, sources: list[Source], depth: int = 0) -> Iterator[Message]:
+    def read(self, sources: list[InputFile], depth: int = 0) -> Iterator[Message]:
         log = self._log
         log.bytes_total += sum(source.size for source in sources)
         by_path = {source.path: source for source in sources}
@@ -40,7 +41,8 @@ class Files:
         yield from self._slack(days, by_path)
         done = {source.path for source in days}
         for source in (source for source in sources if source.path not in done):
-            unread, warnings = log.bytes_total - log.bytes_read, len(log.warnings)
+            unread = log.bytes_total - log.bytes_read
+            warnings, encodings = len(log.warnings), len(log.encodings)
             try:
                 if len(sources) > 1 and _is_attachment(source.path, by_path):
                     raise NoChatError(f"{source.name} is an attachment. Import it by itself.")
@@ -50,10 +52,10 @@ class Files:
                     yield from self._file(source)
             except NoChatError as error:
                 self.left_out.append((source, error))
-                del log.warnings[warnings:]
+                del log.warnings[warnings:], log.encodings[encodings:]
             log.bytes_read = log.bytes_total - unread + source.size
 
-    def _archive(self, source: Source, depth: int) -> Iterator[Message]:
+    def _archive(self, source: InputFile, depth: int) -> Iterator[Message]:
         if depth >= limits.MAX_ARCHIVE_DEPTH:
             raise InputError(
                 f"{source.name} is past the limit of {limits.MAX_ARCHIVE_DEPTH} archives inside "
@@ -65,24 +67,31 @@ class Files:
             self._log.bytes_total -= source.size
             yield from self.read(members, depth + 1)
 
-    def _text(self, source: Source) -> TextFile:
+    def _text(self, source: InputFile) -> TextFile:
         file = TextFile(source, self._options, self._log)
+        if not file.encoding.startswith("utf-8") and file.encoding not in self._log.encodings:
+            self._log.encodings.append(file.encoding)
+        if not (self._options.encoding or file.encoding.startswith("utf")):
+            self._log.warn(
+                f"{file.name} is not UTF-8 and was read as {file.encoding}. "
+                "If letters look wrong, name its encoding with --encoding."
+            )
         self._text_bytes += source.size
         replace(source, packed_size=None).check_size(self._text_bytes)
         return file
 
-    def _file(self, source: Source) -> Iterator[Message]:
+    def _file(self, source: InputFile) -> Iterator[Message]:
         file, options, log = self._text(source), self._options, self._log
         head, suffix = file.head(), source.path.suffix.lower()
         is_document = suffix in documents.SUFFIXES
         if not head:
             raise NoChatError(f"{file.name} is empty, so it has no messages. Export it again.")
-        if jsonfile.matches(head):
+        if json_reader.matches(head):
             return self._json(file, is_document)
         if whatsapp.matches(head, suffix):
             log.found("whatsapp")
             return whatsapp.read(file, options, log)
-        layout = columns.find(head, options.columns or {})
+        layout = table_columns.find(head, options.columns or {})
         is_table = suffix in _TABLE_SUFFIXES
         if layout and (is_table or options.columns or _is_surely_a_table(layout, suffix)):
             log.found("csv")
@@ -95,7 +104,9 @@ class Files:
 
     def _json(self, file: TextFile, is_document: bool) -> Iterator[Message]:
         try:
-            yield from jsonfile.read(file, jsonfile.reading_of(file, self._options, self._log))
+            yield from json_reader.read(
+                file, json_reader.context_of(file, self._options, self._log)
+            )
         except NoChatError:
             if not is_document:
                 raise
@@ -105,39 +116,41 @@ class Files:
         self._log.found("document")
         return documents.read(file, self._log)
 
-    def _is_day(self, source: Source) -> bool:
+    def _is_day(self, source: InputFile) -> bool:
         if not slack.DAY_FILE.fullmatch(source.path.name):
             return False
         try:
-            record = next(jsonfile.objects(TextFile(source, self._options, ImportLog())), None)
+            record = next(json_reader.objects(TextFile(source, self._options, ImportLog())), None)
         except NoChatError:
             return False
         return record is None or slack.matches(record)
 
-    def _slack(self, days: list[Source], by_path: dict[PurePosixPath, Source]) -> Iterator[Message]:
-        workspaces: dict[PurePosixPath, tuple[slack.Workspace, Identities]] = {}
+    def _slack(
+        self, days: list[InputFile], by_path: dict[PurePosixPath, InputFile]
+    ) -> Iterator[Message]:
+        workspaces: dict[PurePosixPath, tuple[slack.Workspace, IdMaker]] = {}
         for folder, group in groupby(days, lambda day: day.path.parent):
             if folder.parent not in workspaces:
-                workspaces[folder.parent] = self._workspace(folder.parent, by_path), Identities()
+                workspaces[folder.parent] = self._workspace(folder.parent, by_path), IdMaker()
             channel = list(group)
-            reading = jsonfile.reading_of(self._text(channel[0]), self._options, self._log)
-            workspace, reading.ids = workspaces[folder.parent]
+            context = json_reader.context_of(self._text(channel[0]), self._options, self._log)
+            workspace, context.ids = workspaces[folder.parent]
             self._log.found("slack")
-            yield from slack.channel(self._slack_records(channel), folder.name, workspace, reading)
+            yield from slack.channel(self._slack_records(channel), folder.name, workspace, context)
 
     def _workspace(
-        self, root: PurePosixPath, by_path: dict[PurePosixPath, Source]
+        self, root: PurePosixPath, by_path: dict[PurePosixPath, InputFile]
     ) -> slack.Workspace:
         workspace = slack.Workspace()
         for name in ("org_users.json", "users.json", *slack.CHANNEL_LISTS):
             if source := by_path.get(root / name):
                 add = workspace.add_users if "users" in name else workspace.add_channels
-                add(jsonfile.objects(self._text(source)))
+                add(json_reader.objects(self._text(source)))
         return workspace
 
-    def _slack_records(self, days: list[Source]) -> Iterator[Record]:
+    def _slack_records(self, days: list[InputFile]) -> Iterator[JsonObject]:
         for day in days:
-            for record in jsonfile.objects(self._text(day)):
+            for record in json_reader.objects(self._text(day)):
                 if slack.matches(record):
                     yield record
                 else:
@@ -145,7 +158,7 @@ class Files:
             self._log.bytes_read += day.size
 
 
-def _is_attachment(path: PurePosixPath, siblings: dict[PurePosixPath, Source]) -> bool:
+def _is_attachment(path: PurePosixPath, siblings: dict[PurePosixPath, InputFile]) -> bool:
     return bool(
         _MEDIA.fullmatch(path.suffix)
         or _ATTACHMENT.match(path.name)
@@ -155,8 +168,8 @@ def _is_attachment(path: PurePosixPath, siblings: dict[PurePosixPath, Source]) -
     )
 
 
-def _is_surely_a_table(layout: columns.Layout, suffix: str) -> bool:
-    """With no telling suffix, a line of prose or a Markdown table must not pass for a header."""
+def _is_surely_a_table(layout: table_columns.TableLayout, suffix: str) -> bool:
+    """Whether a file not named like a table is one, rather than prose or a Markdown table."""
     if suffix in documents.SUFFIXES and (layout.delimiter == "|" or layout.lines_above > 5):
         return False
     return len(layout.places) > 1
@@ -164,7 +177,7 @@ def _is_surely_a_table(layout: columns.Layout, suffix: str) -> bool:
 
 def _unknown(name: str, head: str, is_table: bool, options: ImportOptions) -> str:
     if is_table or options.columns:
-        found = ", ".join(repr(cell[:40]) for cell in columns.widest_row(head)[:30])
+        found = ", ".join(repr(cell[:40]) for cell in table_columns.widest_row(head)[:30])
         if options.columns:
             asked = ", ".join(map(repr, options.columns.values()))
             return (

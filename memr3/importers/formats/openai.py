@@ -1,20 +1,20 @@
 """OpenAI-style messages: objects with a `role`. Anthropic's and Gemini's APIs have the same."""
 
-from memr3.importers.reading import REASONING, TOOL, Reading, Record, as_text, first
+from memr3.importers.records import REASONING, TOOL, FileContext, JsonObject, as_text, first
 from memr3.importers.turns import turn
 from memr3.messages import Message
 
 _CONTENT = ("content", "parts", "text", "message", "refusal")
 
 
-def matches(record: Record) -> bool:
+def matches(record: JsonObject) -> bool:
     if isinstance(record.get("role"), str):
         return any(key in record for key in (*_CONTENT, "tool_calls", "function_call"))
     return as_text(record.get("type")).endswith(("_call", "_call_output", "reasoning"))
 
 
-def message(record: Record, reading: Reading) -> Message | None:
+def message(record: JsonObject, context: FileContext) -> Message | None:
     if not isinstance(record.get("role"), str):  # an item of the Responses API
-        reading.skip(REASONING if record["type"] == "reasoning" else TOOL)
+        context.skip(REASONING if record["type"] == "reasoning" else TOOL)
         return None
-    return turn(record["role"], first(record, *_CONTENT), record, reading)
+    return turn(record["role"], first(record, *_CONTENT), record, context)

@@ -14,16 +14,17 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, cast
 
+from memr3 import live_files
 from memr3.errors import InputError
 from memr3.importers import limits
-from memr3.importers.options import NoChatError
+from memr3.importers.options import ImportLog, NoChatError
 
 _DAMAGE = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError)
 _CHUNK = 1 << 20
 
 
 @dataclass(frozen=True)
-class Source:
+class InputFile:
     """A file that can be read more than once."""
 
     name: str  # for messages
@@ -37,6 +38,8 @@ class Source:
         with _explained(self.name), ExitStack() as stack:
             try:
                 stream = stack.enter_context(self.opener())
+            except InputError:
+                raise
             except (RuntimeError, ValueError) as error:  # a password, or an unknown method
                 raise InputError(
                     f"{self.name} cannot be unpacked ({error}). Unzip it and import the folder."
@@ -88,14 +91,14 @@ def _damaged(name: str, error: Exception) -> InputError:
 
 
 @contextmanager
-def on_disk(path: Path) -> Iterator[list[Source]]:
+def on_disk(path: Path, log: ImportLog) -> Iterator[list[InputFile]]:
     """The file at `path`, or the files under it in name order."""
     with ExitStack() as stack:
         with _explained(str(path)):
             if not path.exists():
                 raise InputError(f"There is no file or folder at {path}. Check the path.")
             if path.is_dir():
-                files = _folder(path)
+                files = _folder(path, log)
             elif path.is_file():
                 files = [_file(path, PurePosixPath(path.name))]
             else:  # a pipe can be read only once
@@ -103,19 +106,22 @@ def on_disk(path: Path) -> Iterator[list[Source]]:
                 piped = _file(path, PurePosixPath(path.name))
                 with copy.open("wb") as out:
                     out.writelines(piped.chunks())
-                files = [Source(str(path), piped.path, copy.stat().st_size, partial(_open, copy))]
+                files = [
+                    InputFile(str(path), piped.path, copy.stat().st_size, partial(_open, copy))
+                ]
         yield files
 
 
 def _open(path: Path) -> IO[bytes]:
+    live_files.refuse_live(path)
     return path.open("rb")
 
 
-def _file(path: Path, inner: PurePosixPath) -> Source:
-    return Source(str(path), inner, path.stat().st_size, partial(_open, path))
+def _file(path: Path, inner: PurePosixPath) -> InputFile:
+    return InputFile(str(path), inner, path.stat().st_size, partial(_open, path))
 
 
-def _folder(root: Path) -> list[Source]:
+def _folder(root: Path, log: ImportLog) -> list[InputFile]:
     def fail(error: OSError) -> None:
         with _explained(error.filename):
             raise error
@@ -124,8 +130,11 @@ def _folder(root: Path) -> list[Source]:
     top = PurePosixPath(root.resolve().name)
     for folder, folders, names in os.walk(root, onerror=fail):
         folders[:] = [name for name in folders if not _is_clutter(name)]
-        paths = (Path(folder, name) for name in names if not _is_clutter(name))
-        files += [_file(p, top / p.relative_to(root).as_posix()) for p in paths if p.is_file()]
+        for path in (Path(folder, name) for name in names if not _is_clutter(name)):
+            if live_files.is_live(path):
+                log.skipped["file of an open store"] += 1
+            elif path.is_file():
+                files.append(_file(path, top / path.relative_to(root).as_posix()))
         _check_count(str(root), len(files))
     return sorted(files, key=lambda file: file.path)
 
@@ -146,11 +155,11 @@ def is_archive(head: bytes) -> bool:
 
 
 @contextmanager
-def unpacked(source: Source) -> Iterator[list[Source]]:
+def unpacked(source: InputFile) -> Iterator[list[InputFile]]:
     """The files in a zip, in name order, or the one file under gzip."""
     if source.head(2) == b"\x1f\x8b":
         inner = source.path.parent / source.path.name.removesuffix(".gz")
-        yield [Source(source.name, inner, source.size, partial(_gunzip, source), source.size)]
+        yield [InputFile(source.name, inner, source.size, partial(_gunzip, source), source.size)]
         return
     with ExitStack() as stack:
         stream = stack.enter_context(source.open())
@@ -170,12 +179,12 @@ def unpacked(source: Source) -> Iterator[list[Source]]:
 
 
 @contextmanager
-def _gunzip(source: Source) -> Iterator[IO[bytes]]:
+def _gunzip(source: InputFile) -> Iterator[IO[bytes]]:
     with source.open() as packed, gzip.open(packed) as stream:
         yield cast(IO[bytes], stream)
 
 
-def _members(source: Source, archive: zipfile.ZipFile) -> list[Source]:
+def _members(source: InputFile, archive: zipfile.ZipFile) -> list[InputFile]:
     _check_count(source.name, len(archive.infolist()))
     if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
         raise NoChatError(
@@ -186,5 +195,5 @@ def _members(source: Source, archive: zipfile.ZipFile) -> list[Source]:
         path = PurePosixPath(info.filename.replace("\\", "/"))
         if not (info.filename.endswith(("/", "\\")) or any(map(_is_clutter, path.parts))):
             name, opener = f"{path} in {source.name}", partial(archive.open, info)
-            files.append(Source(name, path, info.file_size, opener, info.compress_size))
+            files.append(InputFile(name, path, info.file_size, opener, info.compress_size))
     return sorted(files, key=lambda file: file.path)

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
 from typing import NamedTuple
 
-from memr3.importers.dates import CLOCK, DATE, JOIN, Clock
-from memr3.importers.decoding import TextFile
-from memr3.importers.identity import Identities, content, digest
+from memr3.importers.dates import CLOCK, DATE, JOIN, TimeParser
+from memr3.importers.formats.whatsapp_text import MARKS, typed_text
+from memr3.importers.ids import IdMaker, content, digest
 from memr3.importers.options import ImportLog, ImportOptions
-from memr3.importers.reading import NOTICE, UNKNOWN
-from memr3.importers.whatsapp_text import MARKS, typed_text
+from memr3.importers.records import NOTICE, UNKNOWN
+from memr3.importers.text_file import TextFile
 from memr3.messages import Message
 
 _TIDY = str.maketrans("\u202f\xa0\u2009", "   ", MARKS)
@@ -27,14 +27,14 @@ _QUOTE = re.compile('["“”„«»]')
 _NAME = re.compile(r"(.{1,120}?)(?::\s|\s?：|:$)")
 
 
-class _Entry(NamedTuple):
+class _HeadedLines(NamedTuple):
     stamp: tuple[str, ...]  # the groups of DATE, then of CLOCK
     ios: bool
     flagged: bool  # the line starts with a direction mark
     lines: list[str]
 
 
-def _entries(lines: Iterable[str], log: ImportLog) -> Iterator[_Entry]:
+def _entries(lines: Iterable[str], log: ImportLog) -> Iterator[_HeadedLines]:
     entry, clock_first = None, False
     for line in lines:
         header = _HEADER.match(line)
@@ -43,7 +43,9 @@ def _entries(lines: Iterable[str], log: ImportLog) -> Iterator[_Entry]:
                 yield entry
             else:
                 clock_first = _stamp(header, False) is None
-            entry = _Entry(stamp, not header[3], line[0] in "\u200e\u200f", [line[header.end() :]])
+            entry = _HeadedLines(
+                stamp, not header[3], line[0] in "\u200e\u200f", [line[header.end() :]]
+            )
         elif entry:
             entry.lines.append(line)
         elif line.strip():
@@ -68,7 +70,7 @@ def _common_year(year: re.Match[str]) -> str:
     return str(2018 + int(year[1]) if year[1] else 1957 + int(year[2]))
 
 
-def _speaker_and_text(entry: _Entry) -> tuple[str, str] | None:
+def _speaker_and_text(entry: _HeadedLines) -> tuple[str, str] | None:
     match = _NAME.match(entry.lines[0])
     if not match:
         return None
@@ -102,7 +104,7 @@ def read(file: TextFile, options: ImportOptions, log: ImportLog) -> Iterator[Mes
             a, b, c, before, hours, minutes, _, after = next(day).stamp
             yield f"{a}/{b}/{c} {hours}:{minutes} {before or after or ''}"
 
-    clock, ids = Clock(file.name, options, log, scan, in_order=True), Identities()
+    clock, ids = TimeParser(file.name, options, log, scan, in_order=True), IdMaker()
     people = _first_people(file)
     session, previous = "", ""
     other = people[1] if len(people) > 1 else ""
@@ -120,11 +122,11 @@ def read(file: TextFile, options: ImportOptions, log: ImportLog) -> Iterator[Mes
 
 
 def _flags(file: TextFile) -> str:
-    """A phone set to a left-to-right language flags with U+200E alone. U+200F is then typed."""
+    """The marks that start iOS's own text. On a left-to-right phone, U+200F is typed text."""
     return "\u200e" if ": \u200e" in file.head() else "\u200e\u200f"
 
 
-def _spoken(file: TextFile, log: ImportLog) -> Iterator[tuple[_Entry, str, str]]:
+def _spoken(file: TextFile, log: ImportLog) -> Iterator[tuple[_HeadedLines, str, str]]:
     flags = _flags(file)
     for entry in _entries(file.lines(progress=True), log):
         said = _speaker_and_text(entry)
@@ -139,7 +141,7 @@ def _spoken(file: TextFile, log: ImportLog) -> Iterator[tuple[_Entry, str, str]]
 
 
 def _first_people(file: TextFile) -> list[str]:
-    """Up to three, which is enough to tell a group."""
+    """The first three speakers, which is enough to tell a group."""
     flags, people = _flags(file), list[str]()
     for entry in _entries(file.lines(), ImportLog()):
         if entry.lines[0].partition(": ")[0] in people or not (said := _speaker_and_text(entry)):

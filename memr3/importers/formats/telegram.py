@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 
 from memr3.importers.dates import from_epoch
-from memr3.importers.reading import (
+from memr3.importers.records import (
     MEDIA,
     NOTICE,
-    Reading,
-    Record,
+    FileContext,
+    JsonObject,
     as_dict,
     as_list,
     as_text,
@@ -17,7 +17,7 @@ from memr3.importers.reading import (
 from memr3.messages import Message
 
 
-def matches(record: Record) -> bool:
+def matches(record: JsonObject) -> bool:
     return "date_unixtime" in record or (
         "date" in record
         and ("from" in record or "actor" in record or "action" in record)
@@ -25,22 +25,28 @@ def matches(record: Record) -> bool:
     )
 
 
-def conversation(records: Iterable[Record], chat: Record, reading: Reading) -> Iterator[Message]:
+def conversation(
+    records: Iterable[JsonObject], chat: JsonObject, context: FileContext
+) -> Iterator[Message]:
     chat_id, title = label(chat, "id"), titled(chat.get("name"))
     session = f"telegram-{chat_id}" if chat_id else label(chat, "name")
-    messages = filter(None, (_message(r, session, bool(chat_id), title, reading) for r in records))
-    return reading.ids.assign(messages, "telegram", keep_sessions=bool(chat_id))
+    messages = filter(None, (_message(r, session, bool(chat_id), title, context) for r in records))
+    return context.ids.assign(messages, "telegram", keep_sessions=bool(chat_id))
 
 
 def _message(
-    record: Record, session: str | None, has_id: bool, title: Record | None, reading: Reading
+    record: JsonObject,
+    session: str | None,
+    has_id: bool,
+    title: JsonObject | None,
+    context: FileContext,
 ) -> Message | None:
     if record.get("type") == "service":
-        reading.skip(NOTICE)
+        context.skip(NOTICE)
         return None
     text = _text(record.get("text")).strip() or _poll(as_dict(record.get("poll")))
     if not text:
-        reading.skip(MEDIA)
+        context.skip(MEDIA)
         return None
     number = label(record, "id") if has_id else None  # numbers start again in each chat
     origin = label(record, "forwarded_from")
@@ -48,7 +54,7 @@ def _message(
         text,
         f"{session}/{number}" if number else None,
         label(record, "from", "from_id", "actor"),
-        from_epoch(record.get("date_unixtime")) or reading.clock.read(record.get("date")),
+        from_epoch(record.get("date_unixtime")) or context.times.read(record.get("date")),
         session,
         {**(title or {}), "forwarded_from": origin} if origin else title,
     )
@@ -60,6 +66,6 @@ def _text(value: object) -> str:
     return "".join(as_text(p.get("text") if isinstance(p, dict) else p) for p in as_list(value))
 
 
-def _poll(poll: Record) -> str:
+def _poll(poll: JsonObject) -> str:
     answers = (_text(as_dict(answer).get("text")) for answer in as_list(poll.get("answers")))
     return "\n".join([_text(poll.get("question")), *answers]).strip()

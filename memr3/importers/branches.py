@@ -1,4 +1,4 @@
-"""Edits and retries make a conversation a tree. The user sees one path through it."""
+"""Finds the branch that was on screen, where edits and retries make a conversation a tree."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,7 @@ from collections.abc import Callable
 def visible_path(
     parents: dict[str, str | None], leaf: str | None, time_of: Callable[[str], float]
 ) -> list[str]:
-    """From the root to `leaf`, or to the newest leaf when that is not in the tree."""
+    """The nodes from the root to `leaf`, or to the newest leaf when that is not in the tree."""
     if leaf not in parents:
         inner = set(parents.values())
         leaves = [node for node in parents if node not in inner] or list(parents)

@@ -6,19 +6,19 @@ from datetime import datetime
 
 from memr3.importers.dates import from_words
 from memr3.importers.options import ImportLog
-from memr3.importers.reading import EMPTY, Reading, Record, as_dict, as_list, as_text, label
+from memr3.importers.records import EMPTY, FileContext, JsonObject, as_dict, as_list, as_text, label
 from memr3.messages import Message
 
 _DATE = re.compile(r"(\d{4})/(\d\d)/(\d\d) \(\w+\) (\d\d):(\d\d)")
 
 
-def matches(record: Record) -> bool:
+def matches(record: JsonObject) -> bool:
     return "haystack_sessions" in record
 
 
-def read(item: Record, reading: Reading) -> Iterator[Message]:
-    user = label(item, "question_id") or reading.ids.unique("longmemeval")
-    return (m._replace(user=user) for m in item_messages(item, reading.log))
+def read(item: JsonObject, context: FileContext) -> Iterator[Message]:
+    user = label(item, "question_id") or context.ids.unique("longmemeval")
+    return (m._replace(user=user) for m in item_messages(item, context.log))
 
 
 def message_id(session_index: int, turn_index: int) -> str:
@@ -26,7 +26,7 @@ def message_id(session_index: int, turn_index: int) -> str:
     return f"S{session_index + 1}:{turn_index + 1}"
 
 
-def item_messages(item: Record, log: ImportLog | None = None) -> Iterator[Message]:
+def item_messages(item: JsonObject, log: ImportLog | None = None) -> Iterator[Message]:
     """The turns of one question's haystack. The user is its `question_id`.
 
     Sessions are named by their place. The file's own session ids repeat, and those that hold the

@@ -5,8 +5,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from memr3.importers.dates import from_epoch
-from memr3.importers.identity import digest
-from memr3.importers.reading import EMPTY, MEDIA, NOTICE, Reading, Record, as_dict, as_text, label
+from memr3.importers.ids import digest
+from memr3.importers.records import (
+    EMPTY,
+    MEDIA,
+    NOTICE,
+    FileContext,
+    JsonObject,
+    as_dict,
+    as_text,
+    label,
+)
 from memr3.messages import Message
 
 DAY_FILE = re.compile(r"\d{4}-\d\d-\d\d\.json", re.I)
@@ -23,24 +32,24 @@ class Workspace:
     channels: dict[str, str] = field(default_factory=dict)
     _sessions: dict[str, str] = field(default_factory=dict)
 
-    def add_users(self, records: Iterable[Record]) -> None:
+    def add_users(self, records: Iterable[JsonObject]) -> None:
         for user in records:
             name = _profile_name(user.get("profile")) or label(user, "real_name", "name")
             if name and (key := label(user, "id")):
                 self.users[key] = name
 
-    def add_channels(self, records: Iterable[Record]) -> None:
+    def add_channels(self, records: Iterable[JsonObject]) -> None:
         for channel in records:
             if (name := label(channel, "name")) and (key := label(channel, "id")):
                 self.channels[key] = name
                 self._sessions[name] = f"slack-{name}-{key}"
 
     def session(self, channel: str) -> str:
-        """Most workspaces have a #general. Its id tells them apart."""
+        """The channel's session name. It has the id, since most workspaces have a #general."""
         return self._sessions.get(channel, f"slack-{channel}")
 
 
-def matches(record: Record) -> bool:
+def matches(record: JsonObject) -> bool:
     return (
         from_epoch(record.get("ts")) is not None
         and "speaker" not in record
@@ -52,13 +61,15 @@ def matches(record: Record) -> bool:
     )
 
 
-def conversation(records: Iterable[Record], _: Record, reading: Reading) -> Iterator[Message]:
+def conversation(
+    records: Iterable[JsonObject], _: JsonObject, context: FileContext
+) -> Iterator[Message]:
     """A lone list of messages, with no workspace around it."""
-    return channel(records, None, Workspace(), reading)
+    return channel(records, None, Workspace(), context)
 
 
 def channel(
-    records: Iterable[Record], name: str | None, workspace: Workspace, reading: Reading
+    records: Iterable[JsonObject], name: str | None, workspace: Workspace, context: FileContext
 ) -> Iterator[Message]:
     spoken: list[tuple[float, Message]] = []
     for record in records:
@@ -66,25 +77,25 @@ def channel(
         user = label(record, "user")
         if user and (profile_name := _profile_name(record.get("user_profile"))):
             workspace.users.setdefault(user, profile_name)
-        if message := _message(record, reading):
+        if message := _message(record, context):
             spoken.append((float(record["ts"]), message))
     spoken.sort(key=lambda pair: pair[0])
     session = workspace.session(name) if name else None
     for _, (text, key, speaker, time, _, metadata, _) in spoken:
         session = session or f"slack-{digest(str(key))[:10]}"
         speaker = workspace.users.get(speaker, speaker) if speaker else None
-        key = reading.ids.unique(str(key))
+        key = context.ids.unique(str(key))
         yield Message(_resolved(text, workspace), key, speaker, time, session, metadata)
 
 
-def _message(record: Record, reading: Reading) -> Message | None:
-    """With the speaker and the markup not yet resolved."""
+def _message(record: JsonObject, context: FileContext) -> Message | None:
+    """The message, with its speaker and markup not yet resolved."""
     text, subtype = as_text(record.get("text")).strip(), record.get("subtype")
     if subtype not in _SPOKEN:
-        reading.skip(NOTICE)
+        context.skip(NOTICE)
         return None
     if not text:
-        reading.skip(MEDIA if record.get("files") or record.get("attachments") else EMPTY)
+        context.skip(MEDIA if record.get("files") or record.get("attachments") else EMPTY)
         return None
     author = label(record, "user", "bot_id", "username")
     speaker = author

@@ -4,22 +4,22 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from memr3.importers.identity import digest
-from memr3.importers.reading import (
+from memr3.importers.branches import visible_path
+from memr3.importers.ids import digest
+from memr3.importers.records import (
     BRANCH,
     EMPTY,
     MEDIA,
     REASONING,
     TOOL,
-    Reading,
-    Record,
+    FileContext,
+    JsonObject,
     as_dict,
     as_list,
     as_text,
     label,
     titled,
 )
-from memr3.importers.tree import visible_path
 from memr3.importers.turns import unspoken
 from memr3.messages import Message
 from memr3.times import instant
@@ -35,40 +35,40 @@ _CONTENT_TYPES = {
 }
 
 
-def matches(record: Record) -> bool:
+def matches(record: JsonObject) -> bool:
     nodes = record.get("mapping")
     return isinstance(nodes, dict) and (
         "current_node" in record or any("message" in as_dict(node) for node in nodes.values())
     )
 
 
-def read(conversation: Record, reading: Reading) -> Iterator[Message]:
+def read(conversation: JsonObject, context: FileContext) -> Iterator[Message]:
     nodes = {key: as_dict(node) for key, node in conversation["mapping"].items()}
     messages = {key: m for key, node in nodes.items() if (m := as_dict(node.get("message")))}
 
     def time_of(key: str) -> float:
-        time = reading.clock.read(messages.get(key, {}).get("create_time"))
+        time = context.times.read(messages.get(key, {}).get("create_time"))
         return instant(time) if time else 0
 
     path = visible_path(_parents(nodes), label(conversation, "current_node"), time_of)
     shown = [(key, messages[key]) for key in path if key in messages]
-    reading.skip(BRANCH, len(messages) - len(shown))
+    context.skip(BRANCH, len(messages) - len(shown))
     title = titled(conversation.get("title"))
     session = label(conversation, "conversation_id", "id")
     for key, message in shown:
         role = as_text(as_dict(message.get("author")).get("role"))
         parts = list(as_list(as_dict(message.get("content")).get("parts")))
         if reason := _why_unseen(message, role):
-            reading.skip(reason)
+            context.skip(reason)
         elif not (text := _text(parts, role)):
-            reading.skip(MEDIA if any(isinstance(part, dict) for part in parts) else EMPTY)
+            context.skip(MEDIA if any(isinstance(part, dict) for part in parts) else EMPTY)
         else:
-            time = reading.clock.read(message.get("create_time"))
-            session = session or reading.ids.unique(f"chatgpt-{digest(key, str(time), text)}")
+            time = context.times.read(message.get("create_time"))
+            session = session or context.ids.unique(f"chatgpt-{digest(key, str(time), text)}")
             yield Message(text, f"{session}/{key}", role or None, time, session, title)
 
 
-def _parents(nodes: dict[str, Record]) -> dict[str, str | None]:
+def _parents(nodes: dict[str, JsonObject]) -> dict[str, str | None]:
     parents = {key: label(node, "parent") for key, node in nodes.items()}
     if not any(parents.values()):
         for key, node in nodes.items():
@@ -76,7 +76,7 @@ def _parents(nodes: dict[str, Record]) -> dict[str, str | None]:
     return parents
 
 
-def _why_unseen(message: Record, role: str) -> str | None:
+def _why_unseen(message: JsonObject, role: str) -> str | None:
     if reason := unspoken(role):
         return reason
     if as_dict(message.get("metadata")).get("is_visually_hidden_from_conversation"):

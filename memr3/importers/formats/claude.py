@@ -3,9 +3,18 @@
 import re
 from collections.abc import Iterator
 
-from memr3.importers.identity import digest
-from memr3.importers.reading import BRANCH, EMPTY, MEDIA, Reading, Record, as_text, label, titled
-from memr3.importers.tree import visible_path
+from memr3.importers.branches import visible_path
+from memr3.importers.ids import digest
+from memr3.importers.records import (
+    BRANCH,
+    EMPTY,
+    MEDIA,
+    FileContext,
+    JsonObject,
+    as_text,
+    label,
+    titled,
+)
 from memr3.importers.turns import speaker_of, text_of, unspoken, why_empty
 from memr3.messages import Message
 from memr3.times import instant
@@ -14,18 +23,18 @@ _UNSUPPORTED = re.compile(r"```\s{0,4}This block is not supported[^`]{0,80}```\n
 _TAGS = re.compile(r"<antThinking>.*?(?:</antThinking>\s*|\Z)|</?antArtifact\b[^<>]*>", re.S | re.I)
 
 
-def matches(record: Record) -> bool:
+def matches(record: JsonObject) -> bool:
     return isinstance(record.get("chat_messages"), list)
 
 
-def read(conversation: Record, reading: Reading) -> Iterator[Message]:
-    listed = enumerate(reading.objects(conversation["chat_messages"]), 1)
-    messages: dict[str, Record] = {}
+def read(conversation: JsonObject, context: FileContext) -> Iterator[Message]:
+    listed = enumerate(context.objects(conversation["chat_messages"]), 1)
+    messages: dict[str, JsonObject] = {}
     for place, message in listed:
         key = label(message, "uuid") or str(place)
         messages[f"{key}-{place}" if key in messages else key] = message
-    path = _path(messages, label(conversation, "current_leaf_message_uuid"), reading)
-    reading.skip(BRANCH, len(messages) - len(path))
+    path = _path(messages, label(conversation, "current_leaf_message_uuid"), context)
+    context.skip(BRANCH, len(messages) - len(path))
     title = titled(conversation.get("name"))
     session = label(conversation, "uuid", "id")
     for key in path:
@@ -33,14 +42,14 @@ def read(conversation: Record, reading: Reading) -> Iterator[Message]:
         role = speaker_of(label(message, "sender", "role") or "")
         text = _clean(text_of(message.get("content")), role) or _fallback(message, role)
         if reason := unspoken(role) or (not text and _why_empty(message)):
-            reading.skip(reason)
+            context.skip(reason)
         else:
-            time = reading.clock.read(message.get("created_at"))
-            session = session or reading.ids.unique(f"claude-{digest(key, str(time), text)}")
+            time = context.times.read(message.get("created_at"))
+            session = session or context.ids.unique(f"claude-{digest(key, str(time), text)}")
             yield Message(text, f"{session}/{key}", role or None, time, session, title)
 
 
-def _path(messages: dict[str, Record], leaf: str | None, reading: Reading) -> list[str]:
+def _path(messages: dict[str, JsonObject], leaf: str | None, context: FileContext) -> list[str]:
     pointers = {key: label(message, "parent_message_uuid") for key, message in messages.items()}
     if not any(parent in messages for parent in pointers.values()):
         return list(messages)
@@ -51,14 +60,14 @@ def _path(messages: dict[str, Record], leaf: str | None, reading: Reading) -> li
     }
 
     def time_of(key: str) -> float:
-        time = reading.clock.read(messages[key].get("created_at"))
+        time = context.times.read(messages[key].get("created_at"))
         return instant(time) if time else 0
 
     return visible_path(parents, leaf, time_of)
 
 
-def _fallback(message: Record, role: str) -> str:
-    """The `text` field, which also repeats the reasoning blocks."""
+def _fallback(message: JsonObject, role: str) -> str:
+    """The `text` field, without the reasoning blocks that it repeats."""
     text, blocks = as_text(message.get("text")), message.get("content")
     for block in blocks if isinstance(blocks, list) else ():
         if isinstance(block, dict) and (thinking := as_text(block.get("thinking"))):
@@ -72,7 +81,7 @@ def _clean(text: str, role: str) -> str:
     return _UNSUPPORTED.sub("", text).strip()
 
 
-def _why_empty(message: Record) -> str:
+def _why_empty(message: JsonObject) -> str:
     reason = why_empty(message, message.get("content"))
     has_files = message.get("attachments") or message.get("files")
     return MEDIA if reason == EMPTY and has_files else reason

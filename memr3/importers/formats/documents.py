@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from memr3.importers.decoding import TextFile
-from memr3.importers.identity import Identities, digest
+from memr3.importers.ids import IdMaker, digest
 from memr3.importers.options import ImportLog
+from memr3.importers.text_file import TextFile
 from memr3.messages import Message
 
 SUFFIXES = (".txt", ".text", ".md", ".markdown", ".rst")
@@ -15,8 +15,8 @@ _HEADING = re.compile(r"#{1,6} ")
 
 
 def read(file: TextFile, log: ImportLog) -> Iterator[Message]:
-    """A section is known by its text and the document's title, so edits add only it."""
-    ids, metadata = Identities(), {"file": file.source.path.name}
+    """Each section, with an id made of its text and the title, so an edit adds only itself."""
+    ids, metadata = IdMaker(), {"file": file.source.path.name}
     title = session = ""
     for text in _sections(file.lines(progress=True)):
         title = title or _title(text, file.head())

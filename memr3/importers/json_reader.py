@@ -7,25 +7,25 @@ from itertools import chain, groupby
 from typing import Any
 
 from memr3.errors import InputError
-from memr3.importers import (
+from memr3.importers import limits
+from memr3.importers.dates import TimeParser
+from memr3.importers.formats import (
     chatgpt,
     claude,
     langchain,
-    limits,
     locomo,
     longmemeval,
-    native,
+    memr3_export,
     openai,
-    plain,
+    plain_messages,
     sharegpt,
     slack,
     telegram,
 )
-from memr3.importers.dates import Clock
-from memr3.importers.decoding import TextFile
-from memr3.importers.jsonstream import HOLDERS, records, too_deep
+from memr3.importers.json_values import HOLDERS, values
 from memr3.importers.options import ImportLog, ImportOptions, NoChatError
-from memr3.importers.reading import UNKNOWN, Reading, Record, first, is_list, label, titled
+from memr3.importers.records import UNKNOWN, FileContext, JsonObject, first, is_list, label, titled
+from memr3.importers.text_file import TextFile
 from memr3.importers.turns import SESSION_KEYS, TIME_KEYS
 from memr3.messages import Message
 
@@ -34,7 +34,7 @@ _DATE_FIELD = re.compile(rf'"(?:{"|".join(TIME_KEYS)})"\s*:\s*"([^"]{{6,80}})"')
 
 # A record of these formats stands alone.
 _WHOLE = {
-    "memr3": native,
+    "memr3": memr3_export,
     "chatgpt": chatgpt,
     "claude": claude,
     "locomo": locomo,
@@ -42,7 +42,12 @@ _WHOLE = {
 }
 # A record of these is one message, and a run of them is a conversation.
 _MESSENGERS = {"telegram": telegram, "slack": slack}
-_TURNS = {"langchain": langchain, "openai": openai, "sharegpt": sharegpt, "messages": plain}
+_TURNS = {
+    "langchain": langchain,
+    "openai": openai,
+    "sharegpt": sharegpt,
+    "messages": plain_messages,
+}
 # In the order tried, each with keys of which its records have at least one.
 _SIGNS = {
     "memr3": {"memr3"},
@@ -64,35 +69,35 @@ def matches(head: str) -> bool:
     return _START.match(head) is not None
 
 
-def reading_of(file: TextFile, options: ImportOptions, log: ImportLog) -> Reading:
+def context_of(file: TextFile, options: ImportOptions, log: ImportLog) -> FileContext:
     def scan() -> Iterator[str]:
         tail = ""  # a field may span two chunks
         for chunk in file.chunks():
             *parts, tail = _DATE_FIELD.split(tail[-200:] + chunk)
             yield from (date.replace("\\/", "/") for date in parts[1::2])
 
-    return Reading(file.name, log, Clock(file.name, options, log, scan))
+    return FileContext(file.name, log, TimeParser(file.name, options, log, scan))
 
 
-def read(file: TextFile, reading: Reading) -> Iterator[Message]:
-    walk = _Walk(reading)
+def read(file: TextFile, context: FileContext) -> Iterator[Message]:
+    walk = _JsonWalk(context)
     try:
-        yield from walk.items(records(file, progress=True), {}, 0)
+        yield from walk.items(values(file, progress=True), {}, 0)
     except InputError as error:
-        if walk.strangers and not walk.recognised:  # it was no chat before it broke
+        if walk.unknown_count and not walk.recognised:  # it was no chat before it broke
             raise NoChatError(str(error)) from None
         raise
-    if walk.strangers and not walk.recognised:
+    if walk.unknown_count and not walk.recognised:
         raise NoChatError(
-            f"{file.name} is JSON of no known chat format: it has {walk.stranger}. "
+            f"{file.name} is JSON of no known chat format: it has {walk.first_unknown}. "
             'Convert it to a list of {"speaker", "text", "time"} objects.'
         )
-    reading.skip(UNKNOWN, walk.strangers)
+    context.skip(UNKNOWN, walk.unknown_count)
 
 
-def objects(file: TextFile) -> Iterator[Record]:
+def objects(file: TextFile) -> Iterator[JsonObject]:
     """The objects of a file that is a flat list."""
-    for value in records(file):
+    for value in values(file):
         yield from (v for v in (value if is_list(value) else [value]) if isinstance(v, dict))
 
 
@@ -110,30 +115,30 @@ def _candidates(keys: tuple[str, ...]) -> list[str]:
 
 
 def _family(pair: tuple[str, Any]) -> str:
-    """One list may mix the shapes of chatbot turns."""
+    """The group that an item is read with. One list may mix the shapes of chatbot turns."""
     return "turns" if pair[0] in _TURNS else pair[0]
 
 
-class _Walk:
-    def __init__(self, reading: Reading) -> None:
-        self.reading = reading
+class _JsonWalk:
+    def __init__(self, context: FileContext) -> None:
+        self.context = context
         self.recognised = False
-        self.strangers = 0
-        self.stranger = ""  # a description of the first
+        self.unknown_count = 0
+        self.first_unknown = ""  # a description of the first
         self._owners: dict[str, str] = {}  # an id given in the file -> the first session to use it
 
-    def items(self, items: Iterable[Any], parent: Record, depth: int) -> Iterator[Message]:
+    def items(self, items: Iterable[Any], parent: JsonObject, depth: int) -> Iterator[Message]:
         if depth > limits.MAX_NESTING:
-            raise too_deep(self.reading.name)
+            raise limits.too_deep(self.context.name)
         for family, group in groupby(self._known(items), _family):
             if family == "turns":
                 yield from self._conversation(group, parent)
             elif family in _MESSENGERS:
                 run = (item for _, item in group)
-                yield from _MESSENGERS[family].conversation(run, parent, self.reading)
+                yield from _MESSENGERS[family].conversation(run, parent, self.context)
             elif family:
                 for _, item in group:
-                    yield from _WHOLE[family].read(item, self.reading)
+                    yield from _WHOLE[family].read(item, self.context)
             else:
                 for _, item in group:
                     for inner in _inner_lists(item):
@@ -149,22 +154,24 @@ class _Walk:
                 name = _format(item)
             if name:
                 self.recognised = True
-                self.reading.log.found(name)
+                self.context.log.found(name)
             elif not _inner_lists(item):
-                self.strangers += 1
-                self.stranger = self.stranger or _describe(original)
+                self.unknown_count += 1
+                self.first_unknown = self.first_unknown or _describe(original)
                 continue
             yield name, item
 
-    def _conversation(self, group: Iterator[tuple[str, Any]], parent: Record) -> Iterator[Message]:
+    def _conversation(
+        self, group: Iterator[tuple[str, Any]], parent: JsonObject
+    ) -> Iterator[Message]:
         head = next(group)
         name, title = label(parent, *SESSION_KEYS, "id", "uuid"), titled(parent.get("title"))
         # Not `created_at`: a chat may go on for months after it was opened.
-        time = self.reading.clock.read(first(parent, "timestamp", "time", "date"))
+        time = self.context.times.read(first(parent, "timestamp", "time", "date"))
 
         def messages() -> Iterator[Message]:
             for format_name, item in chain([head], group):
-                if m := _TURNS[format_name].message(item, self.reading):
+                if m := _TURNS[format_name].message(item, self.context):
                     yield Message(
                         m.text,
                         m.id and self._distinct(m.id, m.session or name, name is not None),
@@ -174,10 +181,10 @@ class _Walk:
                         title | m.metadata if title and m.metadata else m.metadata or title,
                     )
 
-        return self.reading.ids.assign(messages(), "chat", keep_sessions=head[0] == "messages")
+        return self.context.ids.assign(messages(), "chat", keep_sessions=head[0] == "messages")
 
     def _distinct(self, given: str, session: str | None, is_nested: bool) -> str:
-        """Many tools number the messages of each conversation from the start."""
+        """The file's id, with its session in front where ids start again in each conversation."""
         if session is None:
             return given
         is_local = is_nested and given.isdigit() and len(given) < 7
@@ -189,8 +196,8 @@ class _Walk:
 def _inner_lists(item: Any) -> list[Iterable[Any]]:
     if not isinstance(item, dict):
         return [item] if is_list(item) else []
-    values = [value for key, value in item.items() if key in HOLDERS]
-    return [[v] if isinstance(v, dict) else v for v in values if isinstance(v, dict) or is_list(v)]
+    held = [value for key, value in item.items() if key in HOLDERS]
+    return [[v] if isinstance(v, dict) else v for v in held if isinstance(v, dict) or is_list(v)]
 
 
 def _describe(item: Any) -> str:

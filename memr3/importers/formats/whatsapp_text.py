@@ -2,7 +2,7 @@
 
 import re
 
-from memr3.importers.reading import EMPTY, MEDIA, NOTICE
+from memr3.importers.records import EMPTY, MEDIA, NOTICE
 
 MARKS = "\u200e\u200f\ufeff\u202a\u202b\u202c"
 _NO_MARKS = str.maketrans("", "", MARKS + "\u2068\u2069")
@@ -120,7 +120,7 @@ def _without_flagged(text: str, flags: str, line_flagged: bool) -> str:
 
 
 def _without_placeholder(text: str) -> str:
-    """Android puts a caption on the lines after the placeholder."""
+    """The text without its opening placeholder. Android puts a caption on the lines after it."""
     line, _, rest = text.partition("\n")
     line, rest = line.rstrip().replace("\xa0", " "), rest.strip()
     if line.endswith(")") and (file := _FILE_LINE.fullmatch(line)):

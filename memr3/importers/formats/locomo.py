@@ -6,22 +6,22 @@ from datetime import datetime
 
 from memr3.importers.dates import from_words
 from memr3.importers.options import ImportLog
-from memr3.importers.reading import EMPTY, Reading, Record, as_dict, as_list, as_text, label
+from memr3.importers.records import EMPTY, FileContext, JsonObject, as_dict, as_list, as_text, label
 from memr3.messages import Message
 
 _SESSION = re.compile(r"session_(\d{1,9})")
 
 
-def matches(record: Record) -> bool:
+def matches(record: JsonObject) -> bool:
     return any(map(_SESSION.fullmatch, as_dict(record.get("conversation"))))
 
 
-def read(sample: Record, reading: Reading) -> Iterator[Message]:
-    user = label(sample, "sample_id") or reading.ids.unique("locomo")
-    return (m._replace(user=user) for m in sample_messages(sample, reading.log))
+def read(sample: JsonObject, context: FileContext) -> Iterator[Message]:
+    user = label(sample, "sample_id") or context.ids.unique("locomo")
+    return (m._replace(user=user) for m in sample_messages(sample, context.log))
 
 
-def sample_messages(sample: Record, log: ImportLog | None = None) -> Iterator[Message]:
+def sample_messages(sample: JsonObject, log: ImportLog | None = None) -> Iterator[Message]:
     """The turns of one sample, by session. The user is its `sample_id`."""
     conversation, user = as_dict(sample.get("conversation")), label(sample, "sample_id")
     sessions = filter(None, map(_SESSION.fullmatch, conversation))

@@ -31,7 +31,7 @@ def content(message: Message) -> str:
 
 
 def _time_key(moment: datetime | None) -> str:
-    """The same whether the day or the month was read first: a later export may settle that."""
+    """The time as text that is the same whether the day or the month was read first."""
     if moment is None:
         return ""
     day, month = moment.day, moment.month
@@ -46,8 +46,8 @@ class _Thread:
     chain: str = ""  # stands for all that was said so far
 
 
-class Identities:
-    """Names what one file holds. Repeats within the file are numbered, so that all count."""
+class IdMaker:
+    """Makes the ids and session names of one file. Repeats are numbered, so that all count."""
 
     def __init__(self) -> None:
         self._seen: Counter[str] = Counter()
@@ -72,15 +72,15 @@ class Identities:
                 thread = threads[message.session] = _Thread(message.session or "")
             if not thread.session:
                 thread.opening.append(message)
-                if _is_telling(thread.opening):
-                    self._settle(thread, prefix, keep_sessions)
+                if _is_distinctive(thread.opening):
+                    self._name_session(thread, prefix, keep_sessions)
             waiting.append((message, thread))
             while waiting and (waiting[0][1].session or len(waiting) > _LOOKAHEAD):
                 yield self._named(*waiting.popleft(), prefix, keep_sessions)
         for message, thread in waiting:
             yield self._named(message, thread, prefix, keep_sessions)
 
-    def _settle(self, thread: _Thread, prefix: str, keep_sessions: bool) -> None:
+    def _name_session(self, thread: _Thread, prefix: str, keep_sessions: bool) -> None:
         opening = [content(message) for message in thread.opening]
         thread.chain = digest(thread.name, *opening[:2])
         if thread.name and (keep_sessions or _GLOBAL_NAME.search(thread.name)):
@@ -91,7 +91,7 @@ class Identities:
 
     def _named(self, message: Message, thread: _Thread, prefix: str, keep: bool) -> Message:
         if not thread.session:
-            self._settle(thread, prefix, keep)
+            self._name_session(thread, prefix, keep)
         # A clock time tells a message apart wherever the export starts. Otherwise its past does.
         thread.chain = digest(
             thread.name if _has_clock(message) else thread.chain, content(message)
@@ -105,7 +105,7 @@ def _has_clock(message: Message) -> bool:
     return message.time is not None and message.time.time() != time.min
 
 
-def _is_telling(opening: list[Message]) -> bool:
+def _is_distinctive(opening: list[Message]) -> bool:
     """Whether another conversation is unlikely to start with these messages."""
     if _has_clock(opening[0]) or len(opening) >= _LONGEST_OPENING:
         return True

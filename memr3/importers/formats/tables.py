@@ -7,11 +7,11 @@ from itertools import islice
 
 from memr3.errors import InputError
 from memr3.importers import limits
-from memr3.importers.columns import Layout, key
-from memr3.importers.dates import Clock
-from memr3.importers.decoding import TextFile, too_long
+from memr3.importers.dates import TimeParser
+from memr3.importers.formats.table_columns import TableLayout, key
 from memr3.importers.options import ImportLog, ImportOptions
-from memr3.importers.reading import EMPTY, UNKNOWN, Reading
+from memr3.importers.records import EMPTY, UNKNOWN, FileContext
+from memr3.importers.text_file import TextFile
 from memr3.importers.turns import speaker_of, unspoken
 from memr3.messages import Message
 
@@ -21,19 +21,19 @@ _MIDNIGHT = re.compile(r"[ T](00?:00(:00(\.0+)?)?|12:00(:00)? AM)$")  # added to
 
 
 def read(
-    file: TextFile, layout: Layout, options: ImportOptions, log: ImportLog
+    file: TextFile, layout: TableLayout, options: ImportOptions, log: ImportLog
 ) -> Iterator[Message]:
     table = _Table(file, layout, log)
 
     def scan() -> Iterator[str]:
         return map(table.time, table.rows())
 
-    reading = Reading(file.name, log, Clock(file.name, options, log, scan))
-    return reading.ids.assign(table.messages(reading), "chat")
+    context = FileContext(file.name, log, TimeParser(file.name, options, log, scan))
+    return context.ids.assign(table.messages(context), "chat")
 
 
 class _Table:
-    def __init__(self, file: TextFile, layout: Layout, log: ImportLog) -> None:
+    def __init__(self, file: TextFile, layout: TableLayout, log: ImportLog) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_RECORD_CHARS))
         self._file, self._layout, self._log = file, layout, log
         self._quoted = True
@@ -50,14 +50,14 @@ class _Table:
         )
 
     def _check_quotes(self) -> None:
-        """A quote that never closes would swallow the rows after it in silence."""
+        """Report a quote that never closes, which would swallow the rows after it."""
         name, done = self._file.name, 0
         try:
             for _ in self.rows(strict=True):
                 done += 1
         except csv.Error as error:
             if "field limit" in str(error):
-                raise too_long(name, "cell") from None
+                raise limits.too_long(name, "cell") from None
             row = done + self._layout.lines_above + 1
             if self._layout.delimiter == "\t":  # often written with no quoting at all
                 self._quoted = False
@@ -90,7 +90,7 @@ class _Table:
         day = _MIDNIGHT.sub("", day)
         return day if ":" in day else f"{day} {clock}"
 
-    def messages(self, reading: Reading) -> Iterator[Message]:
+    def messages(self, context: FileContext) -> Iterator[Message]:
         header, places = self._layout.header, self._layout.places
         role = next((place for place, cell in enumerate(header) if key(cell) == "role"), None)
         by_role = role is not None and role == places.get("speaker")
@@ -101,12 +101,12 @@ class _Table:
                 f"{self._file.name} has no speaker column. If it is one of "
                 f"{', '.join(map(repr, others[:10]))}, name it with --column speaker=NAME."
             )
-        for row in self._full_rows(reading):
+        for row in self._full_rows(context):
             name = self._cell(row, "speaker")
             part = row[role] if role is not None and role < len(row) else ""
             # Beside a name, "developer" is a job.
             if (reason := unspoken(part)) and (by_role or key(part) != "developer"):
-                reading.skip(reason)
+                context.skip(reason)
                 continue
             speaker = name if name in _ALSO_NAMES and not by_role else speaker_of(name)
             words = f"{self._cell(row, 'text')}\n\n{self._cell(row, 'input')}".strip()
@@ -115,28 +115,28 @@ class _Table:
                 said.append(("assistant", self._cell(row, "answer")))
             for who, text in said:
                 if text:
-                    time = reading.clock.read(self.time(row))
+                    time = context.times.read(self.time(row))
                     yield Message(text, None, who, time, self._cell(row, "session") or None)
                 else:
-                    reading.skip(EMPTY)
+                    context.skip(EMPTY)
 
-    def _full_rows(self, reading: Reading) -> Iterator[list[str]]:
+    def _full_rows(self, context: FileContext) -> Iterator[list[str]]:
         header, text = self._layout.header, self._layout.places["text"]
         try:
             for row in self.rows(progress=True):
                 if not "".join(row).strip():
                     continue
                 if len(row) <= text or (row == header and len(row) > 1):
-                    reading.skip(UNKNOWN)
+                    context.skip(UNKNOWN)
                     continue
                 if any(row[len(header) :]):
                     row = self._mended(row)
                 yield row
         except csv.Error:
-            raise too_long(self._file.name, "cell") from None
+            raise limits.too_long(self._file.name, "cell") from None
 
     def _mended(self, row: list[str]) -> list[str]:
-        """A row with extra cells has delimiters in its text that were not quoted."""
+        """Join a row's extra cells into its text, whose delimiters were not quoted."""
         text = self._layout.places["text"]
         end = text + 1 + len(row) - len(self._layout.header)
         self._log.warn(

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from memr3.errors import InputError
-from memr3.importers.identity import content, digest
-from memr3.importers.reading import EMPTY, Reading, Record
+from memr3.importers.ids import content, digest
+from memr3.importers.records import EMPTY, FileContext, JsonObject
 from memr3.messages import Message
 from memr3.times import parse_time
 
@@ -12,36 +12,36 @@ VERSION = 1
 _STRINGS = ("text", "id", "speaker", "time", "session", "user")
 
 
-def matches(record: Record) -> bool:
+def matches(record: JsonObject) -> bool:
     return type(record.get("memr3")) is int
 
 
-def read(record: Record, reading: Reading) -> Iterator[Message]:
+def read(record: JsonObject, context: FileContext) -> Iterator[Message]:
     if record["memr3"] > VERSION:
         raise InputError(
-            f"{reading.name} was exported by a newer memr3 (format {record['memr3']}; this one "
+            f"{context.name} was exported by a newer memr3 (format {record['memr3']}; this one "
             f"reads {VERSION}). Upgrade memr3 to import it."
         )
     if record.get("kind") not in (None, "message"):
-        reading.log.records.append(reading.metadata(record) or {})
+        context.log.records.append(context.metadata(record) or {})
         return
-    text, name, speaker, time, session, user = _strings(record, _STRINGS, reading)
+    text, name, speaker, time, session, user = _strings(record, _STRINGS, context)
     if not (text and text.strip()):
-        reading.skip(EMPTY)
+        context.skip(EMPTY)
         return
-    when = parse_time(time, f"A time in {reading.name}")
-    metadata = reading.metadata(record.get("metadata"))
+    when = parse_time(time, f"A time in {context.name}")
+    metadata = context.metadata(record.get("metadata"))
     message = Message(text, name, speaker, when, session, metadata, user)
     if not name:
-        message = message._replace(id=reading.ids.unique(digest(str(session), content(message))))
+        message = message._replace(id=context.ids.unique(digest(str(session), content(message))))
     yield message
 
 
-def _strings(record: Record, keys: Iterable[str], reading: Reading) -> Iterator[str | None]:
+def _strings(record: JsonObject, keys: Iterable[str], context: FileContext) -> Iterator[str | None]:
     for key in keys:
         if not isinstance(value := record.get(key), str | None):
             raise InputError(
-                f"{reading.name} has a line whose {key!r} is not a string or null. "
+                f"{context.name} has a line whose {key!r} is not a string or null. "
                 "Mend that line or export it again."
             )
         yield value
