@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from math import inf
 
-from memr3.reasoners.lexical.asked import Asked, Terms
+from memr3.reader.asked import Asked, Terms
 from memr3.reasoners.lexical.clues import Clue
 from memr3.text.sentences import short_spans
 from memr3.text.words import terms

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from memr3.reasoners.lexical.asked import Asked, Terms
+from memr3.reader.asked import Asked, Terms
 from memr3.text.names import names, subject_other_than_speaker
 from memr3.text.sentences import sentences
 from memr3.text.words import key_terms, terms

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from memr3.reader.asked import Asked, Terms
 from memr3.reasoners.extractive import quoted_answer
-from memr3.reasoners.lexical.asked import Asked, Terms
 from memr3.reasoners.lexical.choosing import choose, quote
 from memr3.reasoners.lexical.clues import Clue, read_clues
 from memr3.reasoners.lexical.queries import bridge, hop, in_other_words, topic
