@@ -48,7 +48,8 @@ class MemR3:
         token_budget: The most snippet tokens in a run.
         answer_model: Words the final answer in place of `model`, always in a call of its own.
         base_url: An OpenAI-compatible server, for models given by name.
-        api_key: That server's key. By default `OPENAI_API_KEY`.
+        api_key: That server's key. By default `MEMR3_API_KEY`, else `OPENAI_API_KEY`.
+        max_reply_tokens: The most tokens in one reply of a model given by name.
         hints: A function from the question to extra words for the first search.
         cache: Keep answers in the `Memory`, and give them again until the user's memory changes.
         timeout: Seconds for one call to the model or the backend.
@@ -68,6 +69,7 @@ class MemR3:
         answer_model: "str | BaseChatModel | None" = None,
         base_url: str | None = None,
         api_key: str | None = None,
+        max_reply_tokens: int | None = None,
         hints: Hints | None = None,
         cache: bool = False,
         timeout: float | None = None,
@@ -91,7 +93,12 @@ class MemR3:
         self._source = backend
         self._backend = MaskedBackend(backend)
         self._reasoner = _reasoner(
-            model, answer_model, base_url=base_url, api_key=api_key, timeout=timeout
+            model,
+            answer_model,
+            base_url=base_url,
+            api_key=api_key,
+            timeout=timeout,
+            max_reply_tokens=max_reply_tokens,
         )
         self._cache: AnswerCache | None = None
         if cache:

@@ -77,13 +77,17 @@ class Gap(BaseModel):
 
 
 class Usage(BaseModel):
-    """What a run or a step cost. `context_tokens` counts snippets; the other tokens, the model."""
+    """What a run or a step cost. `context_tokens` counts snippets; the other tokens, the model.
+
+    `cached_tokens` is the part of `input_tokens` that the server read from its prompt cache.
+    """
 
     calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
     context_tokens: int = 0
     seconds: float = 0.0
+    cached_tokens: int = 0
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -92,6 +96,7 @@ class Usage(BaseModel):
             output_tokens=self.output_tokens + other.output_tokens,
             context_tokens=self.context_tokens + other.context_tokens,
             seconds=self.seconds + other.seconds,
+            cached_tokens=self.cached_tokens + other.cached_tokens,
         )
 
 

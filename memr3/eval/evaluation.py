@@ -18,10 +18,8 @@ from memr3.eval.shelf import Shelf
 from memr3.eval.trial import Bench
 from memr3.extras import require
 from memr3.llm.client import ChatClient
-from memr3.llm.tokens import fetch_vocabulary
 
 _MODEL_CONCURRENCY = 4
-_VOCABULARY_SECONDS = 15  # for the download that a model hosted by OpenAI starts
 
 
 def evaluate(
@@ -57,8 +55,6 @@ def run_evaluation(
     judge = _client(*judge_of(options), options)
     if model:
         overlap.stemmer()
-    if fetch_vocabulary.cache_info().currsize:  # else counts would turn exact halfway through
-        fetch_vocabulary().join(_VOCABULARY_SECONDS)
     plan = make_plan(options, load_models=True)
     run, out = plan.run, options.out
     if out is None and default_parent:

@@ -5,19 +5,21 @@ The methods are coroutines that wait only through `memr3.calls`: await them, or 
 """
 
 import threading
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
+from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage, convert_to_messages
 from langchain_core.runnables import Runnable
 
-from memr3.errors import InputError, ModelError
+from memr3.errors import InputError, MemR3Warning, ModelError
 from memr3.llm.cache import ReplyCache
-from memr3.llm.endpoint import given_endpoint, named_endpoint
+from memr3.llm.endings import finished_text
+from memr3.llm.endpoint import given_endpoint
+from memr3.llm.model_names import named_endpoint
 from memr3.llm.replies import CUT_OFF, BadReplyError, Json, read_json, read_text
 from memr3.llm.sender import Sender
 from memr3.llm.tokens import count_tokens
@@ -29,16 +31,13 @@ Prompt = Sequence[BaseMessage | tuple[str, str]]  # a pair is (role, text)
 DEFAULT_TIMEOUT = 120.0
 _FOREVER = 7 * 24 * 3600.0  # locks and sockets reject an infinite timeout
 
-# Each provider has its own name and values for why a reply ended.
-_ENDING_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
-_CUT_OFF = {"length", "max_tokens", "model_length", "incomplete"}
-_REFUSED = {"refusal", "content_filter", "safety", "guardrail_intervened"}
+_MORE_ROOM = ", or raise its limit on reply length (max_reply_tokens) or on context length."
 
 _adding = threading.Lock()  # callers may share one `Usage` between threads
 
 
 class ChatClient:
-    """`model` is a LangChain chat model, or a name on an OpenAI-compatible server.
+    """`model` is a LangChain chat model, or a name as `model_names` reads it.
 
     `timeout` limits each request. `cache_dir` keeps every accepted reply with its usage.
     """
@@ -50,23 +49,30 @@ class ChatClient:
         base_url: str | None = None,
         api_key: str | None = None,
         timeout: float | None = None,
+        max_reply_tokens: int | None = None,
         cache_dir: Path | None = None,
     ) -> None:
         timeout = _checked_timeout(timeout)
         if isinstance(model, str):
-            self._endpoint = named_endpoint(model, base_url, api_key, timeout)
+            self._endpoint = named_endpoint(model, base_url, api_key, timeout, max_reply_tokens)
         elif not isinstance(model, Runnable):
             raise InputError(
                 f"model is of type {type(model).__name__}. Give a name or a LangChain chat model."
             )
-        elif base_url or api_key:
+        elif base_url or api_key or max_reply_tokens:
             raise InputError(
-                "base_url and api_key go with a model's name. Set them on the chat model itself."
+                "base_url, api_key and max_reply_tokens go with a model's name. "
+                "Set them on the chat model itself."
             )
         else:
             self._endpoint = given_endpoint(model)
         self._sender = Sender(self._endpoint, timeout)
         self._cache = None if cache_dir is None else ReplyCache(Path(cache_dir))
+        self._warned_of_cut = False
+
+    def reusable(self, text: str) -> SystemMessage:
+        """Return a system message that the server should keep in its prompt cache."""
+        return SystemMessage(self._endpoint.marked_for_cache(text))
 
     async def structured(
         self,
@@ -135,8 +141,8 @@ class ChatClient:
             cost = Usage()
             try:
                 reply = await self._sender.send(asked, schema, cost, deadline)
-                cost.input_tokens, cost.output_tokens = _tokens(asked, reply)
-                text = _finished_text(reply)
+                self._count_tokens(asked, reply, cost)
+                text = finished_text(reply)
                 return read(text), text
             except BadReplyError as error:
                 problem = " ".join(str(error).split())[:300]
@@ -145,8 +151,28 @@ class ChatClient:
         raise ModelError(
             f"{self._endpoint.name} gave no usable reply in two tries: "
             f"{self._endpoint.redact(problem)}. Use a stronger model"
-            + (", or raise its limit on reply or context length." if problem == CUT_OFF else ".")
+            + (_MORE_ROOM if problem == CUT_OFF else ".")
         )
+
+    def _count_tokens(self, sent: list[BaseMessage], reply: BaseMessage, cost: Usage) -> None:
+        """Fill in `cost` with the server's figures, or with our own if it reports none."""
+        prompt = "\n".join(message.text for message in sent)
+        reported = getattr(reply, "usage_metadata", None) or {}
+        if not (read := reported.get("input_tokens")):
+            cost.input_tokens, cost.output_tokens = count_tokens(prompt), count_tokens(reply.text)
+            return
+        cost.input_tokens, cost.output_tokens = read, reported["output_tokens"]
+        cost.cached_tokens = reported.get("input_token_details", {}).get("cache_read") or 0
+        if not self._warned_of_cut and _was_cut(prompt, read):
+            self._warned_of_cut = True
+            warnings.warn(
+                f"{self._endpoint.name} read only {read:,} of the prompt's {count_tokens(prompt):,}"
+                " or so tokens, so its server has probably cut the prompt, and answers will "
+                "suffer. Give it a larger context (start Ollama with OLLAMA_CONTEXT_LENGTH=16384, "
+                "or set num_ctx), or lower k or token_budget.",
+                MemR3Warning,
+                stacklevel=1,
+            )
 
 
 def _checked_timeout(timeout: float | None) -> float:
@@ -157,19 +183,10 @@ def _checked_timeout(timeout: float | None) -> float:
     return min(timeout, _FOREVER)
 
 
-def _finished_text(reply: BaseMessage) -> str:
-    endings = {str(reply.response_metadata.get(key)).lower() for key in _ENDING_KEYS}
-    if endings & _REFUSED or reply.additional_kwargs.get("refusal"):
-        raise BadReplyError("it was a refusal")
-    if endings & _CUT_OFF:
-        raise BadReplyError(CUT_OFF)
-    return str(reply.text)
-
-
 def _with_correction(
     messages: list[BaseMessage], problem: str, schema: Mapping[str, Any] | None
 ) -> list[BaseMessage]:
-    """The bad reply is left out: it would fill a small context, and models copy what they see."""
+    """Return the prompt with a note on what was wrong. Models would copy the bad reply itself."""
     wanted = "with one complete JSON object in the form shown" if schema else "in plain words"
     note = f"Your last reply was not usable: {problem}. Reply again, briefly, {wanted}."
     last = messages[-1]
@@ -178,17 +195,14 @@ def _with_correction(
     return [*messages, HumanMessage(note)]
 
 
-def _tokens(messages: Sequence[BaseMessage], reply: BaseMessage) -> tuple[int, int]:
-    """Input and output tokens as the server reports them, or else by our own count."""
-    reported = getattr(reply, "usage_metadata", None) or {}
-    if reported.get("input_tokens"):
-        return reported["input_tokens"], reported["output_tokens"]
-    return sum(_count(message.text) for message in messages), count_tokens(reply.text)
-
-
-@lru_cache(maxsize=16)  # the fixed part of a prompt comes with every call
-def _count(text: str) -> int:
-    return count_tokens(text)
+def _was_cut(prompt: str, read: int) -> bool:
+    """Whether `read` is far fewer tokens than any tokenizer would make of the prompt."""
+    if 3 * read > len(prompt) or len(prompt) < 2000:  # too close, or too short, to tell
+        return False
+    # Tokenizers agree on English, but in other scripts some need a quarter of cl100k's tokens.
+    plain = prompt.encode("ascii", "ignore").decode()
+    fewest = count_tokens(" ".join(plain.split())) + (len(prompt) - len(plain)) / 6
+    return read < 0.75 * fewest
 
 
 def _add(cost: Usage, totals: Sequence[Usage]) -> None:
@@ -197,3 +211,4 @@ def _add(cost: Usage, totals: Sequence[Usage]) -> None:
             total.calls += cost.calls
             total.input_tokens += cost.input_tokens
             total.output_tokens += cost.output_tokens
+            total.cached_tokens += cost.cached_tokens

@@ -1,14 +1,12 @@
-"""A chat model, named or given, and one request to it."""
+"""A LangChain chat model with what memr3 must know of it, and one request to it."""
 
-import os
 import re
-import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from importlib import import_module
-from typing import Any
-from urllib.parse import SplitResult, urlsplit
+from typing import Any, Literal
 
 from langchain_core.language_models import BaseLanguageModel
 from langchain_core.messages import AIMessage, BaseMessage
@@ -16,11 +14,11 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from pydantic import SecretStr
 
 from memr3.calls import call
-from memr3.errors import InputError
-from memr3.llm import tokens
 
-OPENAI_URL = "https://api.openai.com/v1"
-MAX_REPLY_TOKENS = 4096  # a small local model may otherwise repeat itself without end
+OPENAI_HOST = "api.openai.com"
+
+Api = Literal["chat", "responses", "ollama"]  # those that can be sent a JSON schema
+CacheMark = Literal["anthropic", "bedrock", "openai"]
 
 _CONFIG: RunnableConfig = {"tags": ["nostream"]}  # keeps raw JSON out of an agent's token stream
 _TRANSPORT = re.compile(r"url|base|endpoint|proxy|timeout|retries|key")
@@ -36,25 +34,61 @@ with suppress(ImportError):
 class Endpoint:
     model: Runnable[Any, Any]
     name: str  # for messages
+    key_name: str  # what to set when the key is refused
     identity: Any  # all that decides a reply besides the prompt; JSON, for the reply cache
-    speaks_openai: bool = False  # it can be sent `response_format`
-    body: Mapping[str, Any] = field(default_factory=dict)  # the user's own `extra_body`
+    api: Api | None = None
+    cache_mark: CacheMark | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)  # of the user's own, to merge with
     settings: Mapping[str, Any] = field(default_factory=dict)  # ours; a server may refuse them
-    async_options: Mapping[str, Any] = field(default_factory=dict)
+    user_set_reply_limit: bool = False
+    call_options: Mapping[str, Any] = field(default_factory=dict)
+    async_options: Mapping[str, Any] | None = field(default_factory=dict)  # None: use a thread
     secrets: Sequence[str] = field(default=(), repr=False)
 
     async def send(
-        self, messages: Sequence[BaseMessage], extras: Mapping[str, Any], timeout: float
+        self,
+        messages: Sequence[BaseMessage],
+        settings: Mapping[str, Any],
+        response_format: Mapping[str, Any] | None,
+        timeout: float,
     ) -> BaseMessage:
+        options = {**self.call_options, **self._request_options(settings, response_format)}
+        blocking = partial(self.model.invoke, messages, _CONFIG, **options)
+        awaiting = None
+        if self.async_options is not None:
+            options.update(self.async_options)
+            awaiting = partial(self.model.ainvoke, messages, _CONFIG, **options)
+        reply = await call(blocking, awaiting, timeout=timeout)
+        return reply if isinstance(reply, BaseMessage) else AIMessage(reply)
+
+    def _request_options(
+        self, settings: Mapping[str, Any], response_format: Mapping[str, Any] | None
+    ) -> dict[str, Any]:
+        """Return the keyword arguments that carry the settings and the format in this API."""
+        if response_format:
+            schema = response_format.get("json_schema", {})
+            if self.api == "ollama":
+                return {"format": schema.get("schema", "json")}
+            if self.api == "responses":
+                wanted = {"type": response_format["type"], **schema}
+                return {"text": {**(self.options.get("text") or {}), "format": wanted}}
+            settings = {**settings, "response_format": response_format}
         # In `extra_body`, `response_format` brings back the raw text whatever it holds, and
         # `max_tokens` is not renamed to `max_completion_tokens`, which some servers ignore.
-        options: dict[str, Any] = {"extra_body": {**self.body, **extras}} if extras else {}
-        reply = await call(
-            lambda: self.model.invoke(messages, _CONFIG, **options),
-            lambda: self.model.ainvoke(messages, _CONFIG, **options, **self.async_options),
-            timeout=timeout,
-        )
-        return reply if isinstance(reply, BaseMessage) else AIMessage(reply)
+        own = self.options.get("extra_body") or {}
+        return {"extra_body": {**own, **settings}} if settings else {}
+
+    def marked_for_cache(self, text: str) -> str | list[str | dict[str, Any]]:
+        """Return message content that asks for the prompt to be cached up to its end."""
+        block = {"type": "text", "text": text}
+        match self.cache_mark:
+            case "anthropic":
+                return [{**block, "cache_control": {"type": "ephemeral"}}]
+            case "bedrock":
+                return [block, {"cachePoint": {"type": "default"}}]
+            case "openai":
+                return [{**block, "prompt_cache_breakpoint": {"mode": "explicit"}}]
+        return text
 
     def redact(self, text: str) -> str:
         for secret in self.secrets:
@@ -63,71 +97,49 @@ class Endpoint:
         return _KEY_LIKE.sub("***", text)
 
 
-def named_endpoint(
-    name: str, base_url: str | None, api_key: str | None, timeout: float
-) -> Endpoint:
-    if not name.strip():
-        raise InputError("the model's name is empty. Give one, such as gpt-4.1-mini.")
-    from_environment = os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_BASE")
-    base_url = (base_url or from_environment or OPENAI_URL).strip()
-    url = _checked_url(base_url)
-    hosted = url.hostname == "api.openai.com"
-    key = _checked_key(api_key, name, needed=hosted)
-
-    from langchain_openai import ChatOpenAI
-
-    model = ChatOpenAI(
-        model=name,
-        base_url=base_url,
-        api_key=SecretStr(key or "none"),
-        timeout=timeout,
-        max_retries=0,
-        use_responses_api=False,
-        disable_streaming=True,
-    )
-    if hosted:
-        tokens.fetch_vocabulary()
-    # OpenAI's reasoning models spend the limit on thought, and its models end on their own.
-    settings = {"temperature": 0} | ({} if hosted else {"max_tokens": MAX_REPLY_TOKENS})
-    return Endpoint(
-        model,
-        name=f"the model {name!r} at {url.scheme}://{url.netloc.rpartition('@')[2]}{url.path}",
-        identity=[name, url.hostname, url.path.rstrip("/"), settings],
-        speaks_openai=True,
-        settings=settings,
-        # A kept connection belongs to one event loop, and would fail in the next `asyncio.run`.
-        async_options={"extra_headers": {"Connection": "close"}},
-        secrets=[secret for secret in (key, url.password) if secret],
-    )
-
-
 def given_endpoint(model: Runnable[Any, Any]) -> Endpoint:
-    """The user's own model keeps its settings. It may be wrapped, as by `bind` or `with_retry`."""
+    """Describe a model object, which keeps its settings. It may be wrapped, as by `bind`."""
     inner: Any = model
     bound: dict[str, Any] = {}
     while isinstance(vars(inner).get("bound"), Runnable):
         inner, bound = inner.bound, {**inner.kwargs, **bound}
     fields = vars(inner)
-    openai = sys.modules.get("langchain_openai.chat_models.base")
-    speaks_openai = openai is not None and isinstance(inner, openai.BaseChatOpenAI)
+    classes = {cls.__name__ for cls in type(inner).__mro__}
+    api: Api | None = "ollama" if "ChatOllama" in classes else None
+    options = bound
+    if "BaseChatOpenAI" in classes:
+        options = {**inner._default_params, **bound}
+        api = "responses" if inner._use_responses_api(options) else "chat"
     host = getattr(getattr(fields.get("root_client"), "base_url", None), "host", None)
-    if host == "api.openai.com":
-        tokens.fetch_vocabulary()
-    names = (fields.get("model_name"), fields.get("model"), type(inner).__name__)
+    names = (*map(fields.get, ("model_name", "model", "model_id")), type(inner).__name__)
     name = next(name for name in names if isinstance(name, str))
     keys = [value.get_secret_value() for value in fields.values() if isinstance(value, SecretStr)]
+    variable = next(iter(getattr(inner, "lc_secrets", {}).values()), None)
     return Endpoint(
         model,
         name=f"the model {name!r}",
+        key_name=f"{variable} or the model's own key" if variable else "the model's key",
         identity=[type(inner).__name__, host, _settings_of(inner), bound],
-        speaks_openai=speaks_openai,
-        body=bound.get("extra_body") or fields.get("extra_body") or {},
+        api=api,
+        cache_mark=cache_mark_for(name, host, classes),
+        options=options,
         secrets=[key for key in keys if key],
     )
 
 
+def cache_mark_for(name: str, host: str | None, classes: set[str]) -> CacheMark | None:
+    """Return the kind of mark that a model needs to cache a prefix. Most need none."""
+    if "ChatBedrockConverse" in classes:  # other models there refuse the mark
+        return "bedrock" if re.search(r"claude-(\w+-[4-9]|3-7|3-5-haiku)|nova", name) else None
+    if "ChatAnthropic" in classes or "claude" in name or host == "openrouter.ai":
+        return "anthropic"
+    version = re.match(r"gpt-(\d+)(?:\.(\d+))?", name)
+    is_new = version and (int(version[1]), int(version[2] or 0)) >= (5, 6)
+    return "openai" if is_new and host == OPENAI_HOST else None
+
+
 def _settings_of(model: Any) -> Any:
-    """Some providers leave even the model's name out of its identifying parameters."""
+    """Return what decides a model's replies. Its identifying parameters may lack even its name."""
     if not isinstance(model, BaseLanguageModel):
         return repr(model)
     plain = {
@@ -136,28 +148,3 @@ def _settings_of(model: Any) -> Any:
         if isinstance(value, str | int | float) and not _TRANSPORT.search(name)
     }
     return {**plain, **model._identifying_params}
-
-
-def _checked_url(base_url: str) -> SplitResult:
-    try:
-        url = urlsplit(base_url)
-        if url.scheme in ("http", "https") and url.hostname and url.port != 0:
-            return url
-    except ValueError:
-        pass
-    raise InputError(
-        f"the base URL {base_url.rpartition('@')[2]!r} is not an http address. "
-        "Write it like http://localhost:8080/v1."
-    )
-
-
-def _checked_key(api_key: str | None, name: str, *, needed: bool) -> str:
-    key = (api_key or os.environ.get("OPENAI_API_KEY", "")).strip()
-    if needed and not key:
-        raise InputError(
-            f"no API key for the model {name!r}. Set OPENAI_API_KEY, or give the base URL of a "
-            "server of your own (base_url or --base-url), such as http://localhost:8080/v1."
-        )
-    if not (key.isascii() and key.isprintable()):
-        raise InputError("the API key holds a line break or a non-ASCII character. Copy it again.")
-    return key

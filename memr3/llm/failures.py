@@ -15,8 +15,17 @@ from memr3.times import instant
 
 _QUOTA = re.compile(r"exceeded your current quota|credit balance|out of credits|hard.limit", re.I)
 _OVERFLOW = re.compile(
-    r"context.?(length|window|size|overflow)|prompt is too long|input tokens exceed", re.I
+    r"context.?(length|window|size|overflow)|(prompt|input) is too long|max(imum)?.model.len"
+    r"|input token(s| count \S+) exceed|`max_new_tokens` must be <",
+    re.I,
 )
+# Gemini answers a bad key with 400, and Bedrock with 403.
+_BAD_KEY = re.compile(
+    r"API_KEY_INVALID|valid API key|UnrecognizedClient|ExpiredToken|resolve authentication"
+    r"|locate credentials"
+)
+_BY_STATUS = {403: "forbidden", 404: "name", 408: "server", 424: "server", 501: "request"}
+_DELAY = re.compile(r"(?:retryDelay\W+|(?:retry|try again) in )(\d+(?:\.\d+)?) ?(m?s)")
 
 
 @dataclass(frozen=True)
@@ -30,16 +39,13 @@ class Failure:
     def tries(self) -> int:
         return _KINDS[self.kind][0]
 
-    def explain(self, model: str, timeout: float) -> str:
-        return _KINDS[self.kind][1].format(model=model, timeout=timeout)
+    def explain(self, model: str, timeout: float, key_name: str) -> str:
+        return _KINDS[self.kind][1].format(model=model, timeout=timeout, key_name=key_name)
 
 
 # For each kind: how often a request is sent in all, and what the user is told after that.
 _KINDS = {
-    "key": (
-        1,
-        "the API key was refused for {model}. Set OPENAI_API_KEY or api_key to a valid one",
-    ),
+    "key": (1, "the API key was refused for {model}. Set {key_name} to a valid one"),
     "forbidden": (1, "access to {model} was denied. Check that the key may use this model"),
     "name": (
         1,
@@ -61,10 +67,30 @@ _KINDS = {
 }
 
 
-def diagnose(error: Exception) -> Failure:
+def diagnose(error: BaseException) -> Failure:
+    status, headers, body = _response_of(error)
+    if status is None and error.__cause__:  # LangChain's Gemini client wraps Google's error
+        status, headers, body = _response_of(error.__cause__)
+    detail = str(body.get("message") or body or error)
+    if param := body.get("param"):
+        detail += f" (parameter: {param})"
+    words = f"{error} {body}"
+    kind = _kind(error, status, words)
+    if kind == "other":
+        detail = f"{type(error).__name__}: {detail}"
+    return Failure(kind, status, detail, _retry_after(headers, words))
+
+
+def _response_of(error: BaseException) -> tuple[int | None, Any, Mapping[str, Any]]:
+    """Return the HTTP status, the headers and the error's fields, as far as they are known."""
     response = getattr(error, "response", None)
+    if isinstance(response, Mapping):  # botocore's
+        http = response.get("ResponseMetadata", {})
+        return http.get("HTTPStatusCode"), http.get("HTTPHeaders"), {}
     body = getattr(error, "body", None) or next(iter(error.args), None)
+    body = body[0] if isinstance(body, list) and body else body  # Gemini sends a list of one
     body = body if isinstance(body, Mapping) else {}
+    body = body["error"] if isinstance(body.get("error"), Mapping) else body
     # Some gateways send an error with status 200, and put the real status in its body.
     statuses = (
         getattr(error, "status_code", None),
@@ -73,22 +99,16 @@ def diagnose(error: Exception) -> Failure:
         getattr(error, "code", None),
     )
     status = next((s for s in statuses if isinstance(s, int) and 400 <= s < 600), None)
-    detail = str(body.get("message") or body or error)
-    if param := body.get("param"):
-        detail += f" (parameter: {param})"
-    kind = _kind(error, status, f"{error} {detail} {body.get('code')} {body.get('type')}")
-    if kind == "other":
-        detail = f"{type(error).__name__}: {detail}"
-    return Failure(kind, status, detail, _retry_after(getattr(response, "headers", None)))
+    return status, getattr(response, "headers", None), body
 
 
-def _kind(error: Exception, status: int | None, words: str) -> str:
+def _kind(error: BaseException, status: int | None, words: str) -> str:
     classes = " ".join(cls.__name__ for cls in type(error).__mro__)
     # Gemini words a per-minute limit like a spent quota, and adds when to come back.
-    spent = "insufficient_quota" in words or (_QUOTA.search(words) and "retry in" not in words)
-    if status == 402 or spent:
+    passes = _DELAY.search(words) and "RequestsPerDay" not in words
+    if status == 402 or "insufficient_quota" in words or (_QUOTA.search(words) and not passes):
         return "quota"
-    if status == 401 or "Authentication" in classes:
+    if status == 401 or "Authentication" in classes or _BAD_KEY.search(words):
         return "key"
     if status == 429 or "RateLimit" in classes or "ThrottlingException" in words:
         return "rate"
@@ -96,7 +116,7 @@ def _kind(error: Exception, status: int | None, words: str) -> str:
         return "overflow"
     if status is not None:
         usual = "server" if status >= 500 else "request"
-        return {403: "forbidden", 404: "name", 408: "server", 501: "request"}.get(status, usual)
+        return _BY_STATUS.get(status, usual)
     if "Timeout" in classes:
         return "timeout"
     if "Connect" in classes:
@@ -104,11 +124,12 @@ def _kind(error: Exception, status: int | None, words: str) -> str:
     return "server" if getattr(error, "is_retryable", False) else "other"
 
 
-def _retry_after(headers: Any) -> float | None:
-    """The wait that the server asks for: in milliseconds, in seconds, or until a date."""
+def _retry_after(headers: Any, words: str) -> float | None:
+    """Return the seconds that the server asks us to wait, in a header or in the body."""
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
         with suppress(LookupError, TypeError, ValueError):
             return max(0.0, float(headers[name]) * unit)
     with suppress(LookupError, TypeError, ValueError):
         return max(0.0, instant(parsedate_to_datetime(headers["retry-after"])) - time.time())
-    return None
+    delays = (float(n) / (1000 if unit == "ms" else 1) for n, unit in _DELAY.findall(words))
+    return max(delays, default=None)

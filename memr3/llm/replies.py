@@ -22,7 +22,11 @@ _DECODER = json.JSONDecoder(strict=False)  # models put real line breaks inside 
 
 
 class BadReplyError(ValueError):
-    """A reply cannot be used. The model is told the message, which reads on from "because"."""
+    """A reply cannot be used. The model is shown the message, such as "it was empty"."""
+
+
+def has_thinking(reply: str) -> bool:
+    return bool(_THOUGHT_START.search(reply) or _THOUGHT_END.search(reply))
 
 
 def read_text(reply: str) -> str:
@@ -60,7 +64,7 @@ def encodable(text: str) -> str:
 
 
 def _objects(reply: str) -> list[Json]:
-    """The outermost objects that stand outside any thinking. One left unfinished spoils all."""
+    """Return the outermost JSON objects outside any thinking. Raise if one is unfinished."""
     found: list[Json] = []
     position = 0
     while landmark := _LANDMARK.search(reply, position):

@@ -1,31 +1,41 @@
-"""Getting one reply out of a server: timeouts, retries and weaker forms of the request."""
+"""Getting one reply out of a server: timeouts, retries and relaxed forms of the request."""
 
 import random
 import time
 import traceback
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.messages import BaseMessage
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_exponential
 
 from memr3.calls import sleep
 from memr3.errors import ModelError, OutOfTimeError
-from memr3.llm.dialect import Dialect
+from memr3.llm.endings import cut_off_by_thinking, raise_if_broken
 from memr3.llm.endpoint import Endpoint
 from memr3.llm.failures import Failure, diagnose
+from memr3.llm.request_forms import AcceptedForms
 from memr3.types import Usage
 
 FIRST_WAIT = 0.5  # seconds; doubles with each try
 LONGEST_WAIT = 120.0  # a server that asks for more is reported instead
 
-_jitter = random.Random()  # leaves the caller's seeded generator alone
+_jitter = random.Random()  # tenacity's own would draw from the caller's seeded generator
+
+
+@dataclass
+class _TryAgainError(Exception):
+    failure: Failure
 
 
 class Sender:
+    """Sends requests to one endpoint, and remembers which forms it accepts."""
+
     def __init__(self, endpoint: Endpoint, timeout: float) -> None:
         self._endpoint = endpoint
         self._timeout = timeout
-        self._dialect = Dialect(endpoint.settings, formats=endpoint.speaks_openai)
+        self._forms = AcceptedForms(endpoint)
 
     async def send(
         self,
@@ -34,32 +44,44 @@ class Sender:
         usage: Usage,
         deadline: float | None,
     ) -> BaseMessage:
-        """Each request adds one to `usage.calls`, whether or not a reply comes."""
-        first = form = self._dialect.first(structured=schema is not None)
+        """Return a reply. Each request adds one to `usage.calls`, whether or not a reply comes."""
+        endpoint = self._endpoint
+        first = form = self._forms.first(structured=schema is not None)
         tries = 0
-        while True:
-            timeout = self._time_for_request(deadline)
-            usage.calls += 1
-            try:
-                reply = await self._endpoint.send(messages, form.extras(schema), timeout)
-            except Exception as error:
-                failure = diagnose(error)
-                if failure.kind == "timeout":
-                    self._time_for_request(deadline)
-                spent = tries + 1 >= failure.tries
-                if weaker := self._dialect.weaker(form, failure, retries_spent=spent):
-                    form = weaker
-                    continue
-                if spent or (failure.retry_after or 0) > LONGEST_WAIT:
-                    # A traceback prints the cause, so one that holds the key is left out.
-                    printed = "".join(traceback.format_exception(error, limit=0))
-                    safe = self._endpoint.redact(printed) == printed
-                    raise ModelError(self._explain(failure)) from (error if safe else None)
-            else:
-                self._dialect.worked(first, form)
-                return reply
-            await self._back_off(failure, tries, deadline)
+
+        async def one_try() -> BaseMessage:
+            """A relaxed form is sent at once, as part of the same try."""
+            nonlocal form, tries
             tries += 1
+            while True:
+                timeout = self._time_for_request(deadline)
+                usage.calls += 1
+                try:
+                    json_format = form.response_format(schema)
+                    reply = await endpoint.send(messages, form.settings, json_format, timeout)
+                    raise_if_broken(reply)
+                    return reply
+                except Exception as error:
+                    failure = diagnose(error)
+                    if failure.kind == "timeout":
+                        self._time_for_request(deadline)
+                    last_try = tries >= failure.tries
+                    if relaxed := self._forms.relaxed(form, failure, last_try=last_try):
+                        form = relaxed
+                    elif last_try or (failure.retry_after or 0) > LONGEST_WAIT:
+                        raise ModelError(self._explain(failure)) from self._safe_cause(error)
+                    else:
+                        raise _TryAgainError(failure) from None
+
+        reply: BaseMessage = await AsyncRetrying(
+            sleep=sleep,
+            retry=retry_if_exception_type(_TryAgainError),
+            wait=lambda state: self._seconds_to_wait(state, deadline),
+        )(one_try)
+        if form.limits_reply and not endpoint.user_set_reply_limit and cut_off_by_thinking(reply):
+            form = form.without_reply_limit()  # for the client's second request, and later ones
+        self._forms.remember(first, form)
+        return reply
 
     def _time_for_request(self, deadline: float | None) -> float:
         if deadline is None:
@@ -71,12 +93,19 @@ class Sender:
             )
         return min(self._timeout, left)
 
-    async def _back_off(self, failure: Failure, tries: int, deadline: float | None) -> None:
-        wait = FIRST_WAIT * 2**tries * _jitter.uniform(0.75, 1.0)
-        wait = max(wait, failure.retry_after or 0.0)
+    def _seconds_to_wait(self, state: RetryCallState, deadline: float | None) -> float:
+        error = state.outcome and state.outcome.exception()
+        assert isinstance(error, _TryAgainError)
+        wait = wait_exponential(FIRST_WAIT)(state) * _jitter.uniform(0.75, 1.0)
+        wait = max(wait, error.failure.retry_after or 0.0)
         if deadline is not None and time.monotonic() + wait >= deadline:
-            raise OutOfTimeError(f"no time is left to try again: {self._explain(failure)}")
-        await sleep(wait)
+            raise OutOfTimeError(f"no time is left to try again: {self._explain(error.failure)}")
+        return wait
+
+    def _safe_cause(self, error: Exception) -> Exception | None:
+        """Return the error unless it holds the key, since a traceback prints the cause."""
+        printed = "".join(traceback.format_exception(error, limit=0))
+        return error if self._endpoint.redact(printed) == printed else None
 
     def _explain(self, failure: Failure) -> str:
         detail = " ".join(self._endpoint.redact(failure.detail).split())
@@ -86,5 +115,5 @@ class Sender:
             f"retry after {failure.retry_after:.0f} s" if failure.retry_after else "",
         ]
         note = "; ".join(filter(None, notes))
-        advice = failure.explain(self._endpoint.name, self._timeout)
+        advice = failure.explain(self._endpoint.name, self._timeout, self._endpoint.key_name)
         return f"{advice}. ({note})" if note else f"{advice}."

@@ -1,12 +1,10 @@
-"""Token counts: cl100k when its vocabulary is on disk, else an estimate. Never the network."""
+"""Token counts: cl100k if its vocabulary is on disk, else an estimate. Nothing is downloaded."""
 
 import hashlib
 import os
 import re
 import tempfile
-import threading
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -28,6 +26,7 @@ _MARGIN = 1.02  # an estimate should err towards staying inside a budget
 
 
 def estimate_tokens(text: str) -> int:
+    """Estimate cl100k's count. It is the same on every machine, so what is stored may use it."""
     pieces: float = len(_PIECE.findall(text))
     if not text.isascii():
         pieces += 0.25 * len(_WIDE.findall(text)) + 2 * len(_EMOJI.findall(text))
@@ -65,24 +64,8 @@ def within_budget(snippets: Iterable[Snippet], budget: int | None) -> tuple[list
 
 
 @cache
-def fetch_vocabulary() -> threading.Thread:
-    """Download the vocabulary in the background, for users whose model is at OpenAI anyway."""
-
-    def fetch() -> None:
-        import tiktoken
-
-        with suppress(Exception):  # estimates go on serving
-            tiktoken.get_encoding("cl100k_base")
-            _counter.cache_clear()
-            _counter()  # here, so that no event loop has to read the file
-
-    thread = threading.Thread(target=fetch, daemon=True)
-    thread.start()
-    return thread
-
-
-@cache
 def _counter() -> Callable[[str], int]:
+    """Return the counting function. It is chosen at the first count, for the whole process."""
     if not _vocabulary_on_disk():
         return estimate_tokens
     import tiktoken

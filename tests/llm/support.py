@@ -3,7 +3,8 @@
 import asyncio
 import re
 
-from memr3 import Answer, MemR3
+from memr3 import Answer, MemR3, Usage
+from memr3.calls import run_blocking
 
 QUESTION = "Where does Ana live?"
 TURNS = [
@@ -17,6 +18,17 @@ TURNS = [
         ]
     )
 ]
+PROMPT = [("system", "Reply in JSON."), ("user", "Is it so?")]
+SCHEMA = {"title": "verdict", "type": "object", "properties": {"so": {"type": "boolean"}}}
+
+
+def say(client, prompt=PROMPT, *, mode="sync", usage=None, deadline=None):
+    work = client.text(prompt, usage=Usage() if usage is None else usage, deadline=deadline)
+    return run_blocking(work) if mode == "sync" else asyncio.run(work)
+
+
+def judge(client, schema=SCHEMA):
+    return run_blocking(client.structured(PROMPT, schema, lambda it: it["so"], usage=Usage()))
 
 
 def backend(query, k):

@@ -1,4 +1,6 @@
 import asyncio
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,24 +12,11 @@ from langchain_core.runnables import RunnableLambda
 from langchain_openai import ChatOpenAI
 
 from memr3 import MemR3, MemR3Warning, Usage
-from memr3.calls import run_blocking
 from memr3.errors import InputError, ModelError, OutOfTimeError
 from memr3.llm.client import ChatClient
 from memr3.testing import ScriptedModel, answer, retrieve
-from tests.llm.support import QUESTION, ask, backend
+from tests.llm.support import QUESTION, SCHEMA, ask, backend, judge, say
 from tests.support.chat_server import ChatServer, Reply, error, prompt_tokens
-
-PROMPT = [("system", "Reply in JSON."), ("user", "Is it so?")]
-SCHEMA = {"title": "verdict", "type": "object", "properties": {"so": {"type": "boolean"}}}
-
-
-def say(client, prompt=PROMPT, *, mode="sync", usage=None, deadline=None):
-    work = client.text(prompt, usage=Usage() if usage is None else usage, deadline=deadline)
-    return run_blocking(work) if mode == "sync" else asyncio.run(work)
-
-
-def judge(client, schema=SCHEMA):
-    return run_blocking(client.structured(PROMPT, schema, lambda it: it["so"], usage=Usage()))
 
 
 @pytest.mark.parametrize(
@@ -40,6 +29,10 @@ def judge(client, schema=SCHEMA):
         ("m", {"base_url": "http://localhost", "api_key": "a\nb"}, "line break"),
         ("m", {"timeout": 0}, "above 0"),
         ("m", {"timeout": float("nan")}, "above 0"),
+        ("ollama:", {}, "name is empty"),
+        ("m", {"max_reply_tokens": 0}, "whole number above 0"),
+        ("m", {"max_reply_tokens": 1.5}, "whole number above 0"),
+        (ScriptedModel("x"), {"max_reply_tokens": 9}, "on the chat model itself"),
         (42, {}, "Give a name or a LangChain chat model"),
         (ScriptedModel("x"), {"base_url": "http://localhost"}, "on the chat model itself"),
     ],
@@ -49,13 +42,17 @@ def test_a_bad_setting_names_the_fix(model, options, advice):
         ChatClient(model, **options)
 
 
-def test_the_vocabulary_is_fetched_only_for_a_model_at_openai(monkeypatch):
-    fetched = []
-    monkeypatch.setattr("memr3.llm.tokens.fetch_vocabulary", lambda: fetched.append(True))
-    ChatClient("m", base_url="http://localhost/v1")
-    assert not fetched
-    ChatClient("m", api_key="made-up")  # it is only built; no request is sent
-    assert fetched
+def test_a_process_counts_tokens_one_way_and_downloads_nothing(tmp_path):
+    script = """
+import os, sys
+from memr3.llm import tokens
+vocabulary, os.environ["TIKTOKEN_CACHE_DIR"] = os.environ["TIKTOKEN_CACHE_DIR"], sys.argv[1]
+assert not tokens.counts_are_exact()
+os.environ["TIKTOKEN_CACHE_DIR"] = vocabulary
+assert not tokens.counts_are_exact() and tokens._vocabulary_on_disk()
+"""
+    subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_environment_gives_the_url_and_the_key(monkeypatch):

@@ -28,13 +28,14 @@ def formats(server):
     "failure",
     [
         error(429),
-        error(429, "You exceeded your current quota. Please retry in 3s."),
+        error(429, "You exceeded your current quota. Please retry in 20.5ms."),
         error(408),
         error(500),
         error(503),
         Reply(status=502, body=b"<h1>Bad gateway</h1>"),
         Reply(body={"error": {"message": "Provider is down", "code": 502}}),
         Reply(hang_up=True),
+        Reply(finish_reason="error"),
     ],
 )
 def test_a_passing_failure_is_retried_with_backoff(failure, mode, waits):
@@ -64,20 +65,21 @@ def test_retry_after_is_obeyed(headers, least, most, mode, waits):
 @pytest.mark.parametrize(
     ("failure", "advice", "requests"),
     [
-        (error(401, f"Incorrect API key provided: {KEY}"), "OPENAI_API_KEY", 1),
+        (error(401, f"Incorrect API key provided: {KEY}"), "Set api_key to a valid one", 1),
         (error(403), "access .* was denied", 1),
         (error(404, "The model does not exist"), "Check the model's name", 1),
         (error(429, "No more.", code="insufficient_quota"), "quota .* is used up", 1),
         (error(402), "quota .* is used up", 1),
-        (error(400, "Too long.", code="context_length_exceeded"), "Lower k or token_budget", 1),
-        (error(400, "request exceeds the available context size"), "Lower k or token_budget", 1),
-        (error(500, "Requested tokens exceed context window of 512"), "Lower k", 1),
+        (error(400, "Too long.", code="context_length_exceeded"), "Lower k or token_budget", 2),
+        (error(400, "request exceeds the available context size"), "Lower k or token_budget", 2),
+        (error(500, "Requested tokens exceed context window of 512"), "Lower k", 2),
         (error(429, headers={"Retry-After": "3600"}), "retry after 3600 s", 1),
         (Reply(body=b"<html>\nWelcome\n</html>"), "OpenAI-style API", 1),
         (Reply(body={"choices": []}), "OpenAI-style API", 1),
         (error(400, "Not a chat model"), "rejected the request.*Not a chat model", 3),
         (error(429), "rate limit", 6),
         (error(503, f"two\nlines \x1b[31m {KEY}"), "server .* failed.*HTTP 503; two lines", 4),
+        (Reply(finish_reason="error"), "cut off, with the finish reason 'error'", 4),
         (error(500), "server .* failed", 6),
         (Reply(hang_up=True), "cannot reach .* Start its server", 3),
     ],
@@ -148,7 +150,7 @@ def test_an_outage_does_not_give_up_a_format_that_has_worked():
 
 
 def test_an_outage_that_looked_like_a_refusal_is_forgotten(monkeypatch):
-    monkeypatch.setattr("memr3.llm.dialect.DOUBT_SECONDS", 0)
+    monkeypatch.setattr("memr3.llm.request_forms.DOUBT_SECONDS", 0)
     with ChatServer([error(500)] * 4) as server:
         memr3 = controller(server)
         ask(memr3)

@@ -31,4 +31,4 @@ def test_an_overflowing_prompt_names_the_fix(real_server):
     controller = MemR3(lambda query, k: ["Ana sings. " * 3000], NAME, base_url=real_server)
     with pytest.raises(MemR3Error, match="longer than the context") as caught:
         controller.ask(QUESTION)
-    assert caught.value.partial.usage.calls == 1
+    assert caught.value.partial.usage.calls == 2  # the second without a reply limit

@@ -19,6 +19,8 @@ from memr3.llm.tokens import count_tokens
 from memr3.testing.replies import Move, answer
 from memr3.testing.shown import read_prompt
 
+CHAT_PATH = "/v1/chat/completions"
+
 
 @dataclass
 class Reply:
@@ -67,9 +69,13 @@ def quote_a_snippet(request):
 
 
 class ChatServer:
-    """`refuse` maps a response format to the reply that any request for it gets."""
+    """`refuse` maps a response format to the reply that any request for it gets.
 
-    def __init__(self, replies=(), *, default=quote_a_snippet, refuse=None):
+    Another API is served at its own `path`, with a `Reply(body=...)` in its own form.
+    """
+
+    def __init__(self, replies=(), *, default=quote_a_snippet, refuse=None, path=CHAT_PATH):
+        self.path = path
         self.replies = list(replies)
         self.default = default
         self.refuse = refuse or {}
@@ -79,7 +85,8 @@ class ChatServer:
         self._lock = threading.Lock()
         self._http = _Server(("127.0.0.1", 0), _Handler)
         self._http.chat = self
-        self.url = f"http://127.0.0.1:{self._http.server_port}/v1"
+        self.origin = f"http://127.0.0.1:{self._http.server_port}"
+        self.url = f"{self.origin}/v1"
 
     def __enter__(self):
         threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
@@ -123,7 +130,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         chat = self.server.chat
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if self.path == "/v1/chat/completions":
+        if self.path == chat.path:
             reply = chat.reply_to(request, self.headers)
         else:
             reply = error(404, "No such path.")
