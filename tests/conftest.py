@@ -40,8 +40,10 @@ def own_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def data_dir():
-    """The public data sets, which are not part of the project."""
+    """The public data sets, which are not part of the project. CI must not pass without them."""
     folder = Path(os.environ.get("MEMR3_DATA", ROOT.parent / "shared/data")).resolve()
     if not folder.is_dir():
-        pytest.skip(f"no data sets at {folder}; set MEMR3_DATA")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(
+            f"no data sets at {folder}; set MEMR3_DATA"
+        )
     return folder
