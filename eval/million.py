@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import median
 
 from memr3 import Memory, MemR3
-from memr3.eval.credit import shown_at
+from memr3.eval.coverage import shown_at
 from memr3.eval.datasets import longmemeval
 from memr3.llm.tokens import count_tokens, counts_are_exact
 

@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from memr3.printable import printable
+
 Action = Literal["retrieve", "reflect", "answer"]
 Order = Literal["relevance", "oldest", "newest"]
 StopReason = Literal["complete", "budget", "exhausted", "unresolved"]
@@ -130,7 +132,7 @@ class Answer(BaseModel):
     extractive: bool = False  # the text is quotes, not a model's wording
 
     def __str__(self) -> str:
-        return self.text
+        return printable(self.text)
 
     def _repr_html_(self) -> str:
         from memr3.viz import answer_html
@@ -139,7 +141,7 @@ class Answer(BaseModel):
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         """IPython's text form. The full `repr` would put every snippet in a notebook twice more."""
-        printer.text(f"{self.text}\n(stop_reason: {self.stop_reason})")
+        printer.text(f"{self}\n(stop_reason: {self.stop_reason})")
 
 
 Step.model_rebuild()

@@ -11,8 +11,9 @@ import typer
 
 import memr3
 from memr3.cli import commands
-from memr3.cli.terminal import plain, warn
+from memr3.cli.terminal import warn
 from memr3.errors import MemR3Error
+from memr3.printable import one_line
 
 _HELP = """Find things in an assistant's long-term memory, with evidence you can check.
 
@@ -84,5 +85,5 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    print(f"Error: {plain(message)}", file=sys.stderr)
+    print(f"Error: {one_line(message)}", file=sys.stderr)
     sys.exit(status)

@@ -1,6 +1,5 @@
 """Writing to a terminal. Results go to stdout, and progress to stderr."""
 
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,22 +7,16 @@ from typing import Any
 
 import typer
 
-# Control and direction codes in stored text could redraw or reorder the screen.
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def plain(text: str) -> str:
-    """One line that is safe to print."""
-    return _CONTROL.sub("\ufffd", " ".join(text.split()))
+from memr3.printable import one_line
 
 
 def say(text: str = "", *, indent: int = 0, err: bool = False, **style: Any) -> None:
     """Print one line. `style` is that of `typer.style`, and applies only on a terminal."""
-    typer.secho(" " * indent + plain(text), err=err, **style)
+    typer.secho(" " * indent + one_line(text), err=err, **style)
 
 
 def warn(message: str) -> None:
-    print(f"Warning: {plain(message)}", file=sys.stderr)
+    print(f"Warning: {one_line(message)}", file=sys.stderr)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from memr3.errors import InputError
+from memr3.live_files import refuse_live
 
 
 def cache_folder(*names: str) -> Path:
@@ -22,7 +23,8 @@ def cache_folder(*names: str) -> Path:
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    """A kill leaves the old file or the new one, never a part."""
+    """Replace a file in one step, so that a kill leaves the old one or the new one."""
+    refuse_live(path)
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     draft.write_bytes(content)
     draft.replace(path)

@@ -1,4 +1,4 @@
-"""Which gold messages a context shows. An id earns nothing without the text that goes with it."""
+"""Finds the gold messages that a context shows or an answer quotes. An id alone never counts."""
 
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
@@ -76,7 +76,7 @@ def _span(gold: Snippet, snippet: Snippet, messages: Mapping[str, Snippet]) -> S
 
 
 def _without_heading(passage: str, whole: str) -> str:
-    """A chunk may put a date and a speaker before its part of a message."""
+    """The passage without the date and speaker that a chunk may put before it."""
     return passage[bisect_left(range(len(passage)), True, key=lambda at: passage[at:] in whole) :]
 
 

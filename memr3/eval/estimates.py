@@ -5,16 +5,16 @@ from os import PathLike
 from typing import Any
 
 from memr3.controller.allowance import DEFAULT_K
-from memr3.eval.arms import CHUNKED
-from memr3.eval.credit import running_costs
+from memr3.eval.coverage import running_costs
 from memr3.eval.data import Question
 from memr3.eval.judge import judge_prompt, judges_for
 from memr3.eval.methods import ONE_ROUND_TOKENS, one_call_instructions
 from memr3.eval.options import Options, read_options
 from memr3.eval.plan import make_plan
-from memr3.eval.records import Arm, Price
+from memr3.eval.records import Price, Variant
 from memr3.eval.retrievers import CHUNK_TOKENS
 from memr3.eval.summary import Figures, bill
+from memr3.eval.variants import CHUNKED
 from memr3.llm.tokens import count_tokens
 from memr3.reasoners.model_prompt import instructions
 from memr3.types import Usage
@@ -39,36 +39,42 @@ def estimate_calls(options: Options) -> list[Figures]:
     plan = make_plan(options, load_models=False)
     run, questions = plan.run, plan.run.questions
     if options.model is None:
-        return [_row(a.label, len(run.asked_of(a)), [(Usage(), Usage())], None) for a in run.arms]
+        return [
+            _row(a.label, len(run.asked_of(a)), [(Usage(), Usage())], None) for a in run.variants
+        ]
     sizes = {}
     for name in {question.haystack for question in questions}:
         costs = running_costs(plan.dataset.haystacks[name]) or [0]
         sizes[name] = costs[-1], costs[-1] / len(costs)
     rows = []
-    for arm in run.arms:
-        contexts = [(q, _context(arm, *sizes[q.haystack])) for q in questions]
+    for variant in run.variants:
+        contexts = [(q, _context(variant, *sizes[q.haystack])) for q in questions]
         one_call = [(_one_call(q, least), _one_call(q, most)) for q, (least, most) in contexts]
-        ranges = [_loop(arm, q, *context) for q, context in contexts] if arm.loops else one_call
-        rows.append(_row(arm.label, len(questions), ranges, run.price))
-        if arm.loops and options.equal_tokens:
-            rows.append(_row(f"{arm.label}, one search", len(questions), one_call, run.price))
+        ranges = (
+            [_loop(variant, q, *context) for q, context in contexts] if variant.loops else one_call
+        )
+        rows.append(_row(variant.label, len(questions), ranges, run.price))
+        if variant.loops and options.equal_tokens:
+            rows.append(_row(f"{variant.label}, one search", len(questions), one_call, run.price))
     if run.settings["judge"]:
         graded = [_judging(question) for question in questions if question.answers] * len(rows)
         rows.append(_row("judges", len(graded), [(u, u) for u in graded], run.judge_price))
     return [*rows, _total(rows, len(questions))]
 
 
-def _context(arm: Arm, whole: int, per_message: float) -> tuple[float, float]:
+def _context(variant: Variant, whole: int, per_message: float) -> tuple[float, float]:
     """The context tokens of one round, and of every round."""
-    if arm.retriever is None:
+    if variant.retriever is None:
         return whole, whole
-    most = min(arm.token_budget or whole, whole)
-    hit = CHUNK_TOKENS if arm.retriever in CHUNKED else per_message
-    if arm.k is None and not arm.loops:
+    most = min(variant.token_budget or whole, whole)
+    hit = CHUNK_TOKENS if variant.retriever in CHUNKED else per_message
+    if variant.k is None and not variant.loops:
         return most, most
-    by_tokens = arm.k is None and arm.retriever == "store" and arm.method != "memr3-paper"
-    one_round = ONE_ROUND_TOKENS if by_tokens else (arm.k or DEFAULT_K) * hit
-    return min(one_round, most), min(one_round * (arm.max_rounds or 1), most)
+    by_tokens = (
+        variant.k is None and variant.retriever == "store" and variant.method != "memr3-paper"
+    )
+    one_round = ONE_ROUND_TOKENS if by_tokens else (variant.k or DEFAULT_K) * hit
+    return min(one_round, most), min(one_round * (variant.max_rounds or 1), most)
 
 
 def _call(rules: str, question: Question, shown: float, reply: int) -> Usage:
@@ -80,10 +86,10 @@ def _one_call(question: Question, context: float) -> Usage:
     return _call(one_call_instructions(), question, context, _ANSWER)
 
 
-def _loop(arm: Arm, question: Question, first: float, every: float) -> Range:
+def _loop(variant: Variant, question: Question, first: float, every: float) -> Range:
     """From one round that settles it, to every round with a reflection after each but the last."""
-    rounds, paper = arm.max_rounds or 1, arm.method == "memr3-paper"
-    steps = rounds if paper or not arm.reflect else 2 * rounds - 1
+    rounds, paper = variant.max_rounds or 1, variant.method == "memr3-paper"
+    steps = rounds if paper or not variant.reflect else 2 * rounds - 1
 
     def reading(shown: float) -> Usage:
         return _call(instructions("read"), question, shown + _SCHEMA, _READING)

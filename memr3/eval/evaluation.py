@@ -1,4 +1,4 @@
-"""`evaluate`: the front of the harness."""
+"""`evaluate`: plans a run, runs its trials and writes its reports."""
 
 import os
 from contextlib import closing
@@ -6,16 +6,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from memr3.eval import overlap
+from memr3.eval import word_overlap
 from memr3.eval.cache import cache_folder
 from memr3.eval.data import digest
-from memr3.eval.folder import Folder
 from memr3.eval.options import Options, read_options
 from memr3.eval.plan import judge_of, make_plan
 from memr3.eval.results import Results
+from memr3.eval.retriever_pool import RetrieverPool
+from memr3.eval.run_folder import RunFolder
 from memr3.eval.runner import Progress, Runner
-from memr3.eval.shelf import Shelf
-from memr3.eval.trial import Bench
+from memr3.eval.trial import TrialRunner
 from memr3.extras import require
 from memr3.llm.client import ChatClient
 
@@ -47,25 +47,25 @@ def evaluate(
 def run_evaluation(
     options: Options, progress: Progress | None, default_parent: Path | None = None
 ) -> Results:
-    """With no `out`, the run goes in a folder under `default_parent`, named by its settings."""
+    """Like `evaluate`. With no `out`, the run is saved in a folder under `default_parent`."""
     require("scipy.special", "eval")  # a missing package should stop the run before it costs
     if options.out or default_parent:
         require("matplotlib", "eval")
     model = _client(options.model, options.base_url, options)
     judge = _client(*judge_of(options), options)
     if model:
-        overlap.stemmer()
+        word_overlap.stemmer()
     plan = make_plan(options, load_models=True)
     run, out = plan.run, options.out
     if out is None and default_parent:
         out = default_parent / f"{options.dataset}-{digest(run.settings)[:8]}"
-    folder = out and Folder(out)
+    folder = out and RunFolder(out)
     records = folder.begin(run, overwrite=options.overwrite) if folder else {}
-    with closing(Shelf(plan.dataset.haystacks, plan.builders, plan.models)) as shelf:
+    with closing(RetrieverPool(plan.dataset.haystacks, plan.builders, plan.models)) as pool:
         Runner(
             run,
             records,
-            Bench(options.dataset, shelf, model, judge, options.timeout),
+            TrialRunner(options.dataset, pool, model, judge, options.timeout),
             save=folder.append if folder else lambda record: None,
             concurrency=options.concurrency or (_MODEL_CONCURRENCY if model else 1),
             progress=progress or (lambda done, total: None),

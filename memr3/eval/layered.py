@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from memr3.eval.filling import fill
+from memr3.eval.retrievers import fill
 from memr3.memory.layers.stack import LAYERS
 from memr3.memory.store import Memory
 from memr3.times import instant

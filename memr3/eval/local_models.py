@@ -22,12 +22,12 @@ class LocalModels:
 
     @property
     def can_cache(self) -> bool:
-        """Vectors are kept only from an embedder that says which model it is."""
+        """Whether vectors may be kept for later runs, which needs an embedder with a name."""
         return self.embeddings is None or _model_name(self.embeddings) is not None
 
 
 def choose(embeddings: Any, reranker: Any, *, reranks_chunks: bool, load: bool) -> LocalModels:
-    """With `load`, a default embedder that cannot be had is left out, and the records say so."""
+    """The models that the options name. A default embedder that fails to load is left out."""
     is_auto = embeddings == "auto"
     if isinstance(embeddings, str):
         embeddings = LocalEmbeddings() if is_auto else LocalEmbeddings(embeddings)

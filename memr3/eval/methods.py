@@ -10,7 +10,8 @@ from memr3.backends.masking import MaskedBackend
 from memr3.calls import run_blocking
 from memr3.errors import InputError, MemR3Error
 from memr3.eval import layered
-from memr3.eval.records import Arm
+from memr3.eval.records import Variant
+from memr3.eval.retrievers import RERANKED
 from memr3.llm.client import ChatClient
 from memr3.llm.tokens import within_budget
 from memr3.reasoners.extractive import quoted_answer
@@ -20,11 +21,10 @@ from memr3.reasoners.protocol import Situation
 from memr3.types import Answer, Gap, Request, Snippet, Step
 
 ONE_ROUND_TOKENS = 1280  # the paper's five chunks of 256
-RERANKED = 20  # the chunks that the paper reranks
 _SHORT_TURN_TOKENS = 20
 
 
-class Asked(NamedTuple):
+class MethodInput(NamedTuple):
     """All that a method is given. It holds no gold label."""
 
     question: str
@@ -35,19 +35,19 @@ class Asked(NamedTuple):
     timeout: float | None
 
 
-Answerer = Callable[[Asked], Answer]
+Answerer = Callable[[MethodInput], Answer]
 
 
 class Method(NamedTuple):
-    """`start` is called once for each haystack, with the backend that `Asked` will hold."""
+    """`start` builds the answering function, once for each haystack."""
 
-    start: Callable[[Arm, Asked], Answerer]
-    takes: tuple[str, ...]  # the fields of `Arm` that it heeds
+    start: Callable[[Variant, MethodInput], Answerer]
+    takes: tuple[str, ...]  # the fields of `Variant` that it heeds
     fixed: Mapping[str, Any] = {}
     like: str | None = None  # the method that this one is, but for `fixed`
 
 
-def search(asked: Asked, k: int | None, budget: int | None) -> list[Snippet]:
+def search(asked: MethodInput, k: int | None, budget: int | None) -> list[Snippet]:
     """The best hits, up to `k` of them and up to the first that does not fit the budget."""
     backend = MaskedBackend(asked.backend)
     enough = RERANKED if backend.name == "RAG" else (budget or 0) // _SHORT_TURN_TOKENS + 1
@@ -62,11 +62,11 @@ def search(asked: Asked, k: int | None, budget: int | None) -> list[Snippet]:
 
 
 def one_call_instructions() -> str:
-    """The loop's own rules for answering, so that no baseline loses by its prompt."""
+    """The loop's rules for answering, which baselines get too so that prompts are equal."""
     return f"{instructions('answer')}\n- Here the evidence is the snippets. Cite them like [s1]."
 
 
-def one_call_prompt(asked: Asked, snippets: Sequence[Snippet]) -> list[BaseMessage]:
+def one_call_prompt(asked: MethodInput, snippets: Sequence[Snippet]) -> list[BaseMessage]:
     question = asked.question
     situation = Situation(
         question, asked.now, gaps=[Gap(id="g1", text=question)], queries=[question]
@@ -75,7 +75,7 @@ def one_call_prompt(asked: Asked, snippets: Sequence[Snippet]) -> list[BaseMessa
     return [SystemMessage(one_call_instructions()), shown]
 
 
-def _answer_from(asked: Asked, snippets: Sequence[Snippet], steps: list[Step]) -> Answer:
+def _answer_from(asked: MethodInput, snippets: Sequence[Snippet], steps: list[Step]) -> Answer:
     answer = Answer(text="", snippets=list(snippets), steps=steps, stop_reason="complete")
     if not snippets:  # as in the loop, no call is made for an answer with nothing to go on
         answer.text = quoted_answer(asked.question, [])
@@ -89,39 +89,39 @@ def _answer_from(asked: Asked, snippets: Sequence[Snippet], steps: list[Step]) -
     return answer
 
 
-def _full_context(arm: Arm, first: Asked) -> Answerer:
+def _full_context(variant: Variant, first: MethodInput) -> Answerer:
     return lambda asked: _answer_from(asked, asked.messages, [])
 
 
-def _one_search(arm: Arm, first: Asked) -> Answerer:
-    def answer(asked: Asked) -> Answer:
+def _one_search(variant: Variant, first: MethodInput) -> Answerer:
+    def answer(asked: MethodInput) -> Answer:
         step = Step(action="retrieve", reason="start", query=asked.question)
-        return _answer_from(asked, search(asked, arm.k, arm.token_budget), [step])
+        return _answer_from(asked, search(asked, variant.k, variant.token_budget), [step])
 
     return answer
 
 
-def _loop(arm: Arm, first: Asked) -> Answerer:
+def _loop(variant: Variant, first: MethodInput) -> Answerer:
     from memr3.api import MemR3
 
-    build: Any = MemR3.paper if arm.method == "memr3-paper" else MemR3
-    settings = arm.model_dump(include=set(_LOOP) - {"retriever"}, exclude_none=True)
+    build: Any = MemR3.paper if variant.method == "memr3-paper" else MemR3
+    settings = variant.model_dump(include=set(_LOOP) - {"retriever"}, exclude_none=True)
     controller = build(first.backend, first.model, timeout=first.timeout, **settings)
     return lambda asked: controller.ask(asked.question, now=asked.now)
 
 
-def _layer(arm: Arm, first: Asked) -> Answerer:
-    """A summary or a fact pays for its tokens, and earns only the turns that it shows whole."""
+def _layer(variant: Variant, first: MethodInput) -> Answerer:
+    """The loop over the store with one layer switched on."""
     from memr3.api import MemR3
 
-    if arm.method == "facts" and first.model is None:
+    if variant.method == "facts" and first.model is None:
         raise InputError("the method facts needs a model to extract them. Name one with --model.")
-    backend = layered.Layered(arm.method, first.backend, first.messages, first.model)
-    settings = arm.model_dump(include=set(_LOOP) - {"retriever"}, exclude_none=True)
+    backend = layered.Layered(variant.method, first.backend, first.messages, first.model)
+    settings = variant.model_dump(include=set(_LOOP) - {"retriever"}, exclude_none=True)
     model: Any = first.model
     controller = MemR3(backend, model, hints=backend.hints, timeout=first.timeout, **settings)
 
-    def answer(asked: Asked) -> Answer:
+    def answer(asked: MethodInput) -> Answer:
         backend.prepare()
         found = controller.ask(asked.question, now=asked.now)
         found.usage += backend.unbilled()

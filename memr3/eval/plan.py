@@ -1,4 +1,4 @@
-"""From options to a run that is ready to start. All that can be refused is refused here."""
+"""Turns options into a run that is ready to start, and refuses bad ones before any trial."""
 
 import hashlib
 import platform
@@ -13,14 +13,15 @@ from urllib.parse import urlsplit
 import memr3
 from memr3.errors import InputError
 from memr3.eval import datasets, judge, local_models
-from memr3.eval.arms import CHUNKED, make_arms
+from memr3.eval.custom_retriever import find_builder, retriever_name
 from memr3.eval.data import Dataset, Question, sample
 from memr3.eval.local_models import LocalModels, describe
 from memr3.eval.methods import one_call_instructions
 from memr3.eval.options import Options
-from memr3.eval.outside import find_builder, retriever_name
-from memr3.eval.records import Arm, Run
+from memr3.eval.records import Manifest, Variant
 from memr3.eval.retrievers import EMBEDDING, Builder
+from memr3.eval.variants import CHUNKED, make_variants
+from memr3.live_files import is_live
 from memr3.llm.tokens import counts_are_exact
 from memr3.reasoners.model_prompt import instructions
 
@@ -32,7 +33,7 @@ _NO_BEARING = ("cli", "integrations", "testing", "viz")  # code that decides no 
 
 @dataclass(frozen=True)
 class Plan:
-    run: Run
+    run: Manifest
     dataset: Dataset
     builders: dict[str, Builder]
     models: LocalModels
@@ -40,15 +41,15 @@ class Plan:
 
 def make_plan(options: Options, *, load_models: bool) -> Plan:
     default = retriever_name(options.retriever)
-    arms = make_arms(options, default)
-    if options.retriever and all(arm.retriever != default for arm in arms):
+    variants = make_variants(options, default)
+    if options.retriever and all(variant.retriever != default for variant in variants):
         raise InputError(f"no method here searches {default}. Add --method single or memr3.")
     builders = {
         name: find_builder(options.retriever or name if name == default else name)
-        for name in dict.fromkeys(arm.retriever for arm in arms if arm.retriever)
+        for name in dict.fromkeys(variant.retriever for variant in variants if variant.retriever)
     }
     dataset = datasets.load(options.dataset, options.data, options.split)
-    questions = _questions(dataset, options, arms)
+    questions = _questions(dataset, options, variants)
     models = local_models.choose(
         options.embeddings if builders.keys() & EMBEDDING else None,
         options.reranker if builders.keys() & EMBEDDING else None,
@@ -57,26 +58,26 @@ def make_plan(options: Options, *, load_models: bool) -> Plan:
     )
     if models.embeddings is None and builders.keys() & CHUNKED:
         raise InputError("rag searches by vectors alone. Give it embeddings, or leave rag out.")
-    run = Run(
+    run = Manifest(
         settings=_settings(options, dataset, models, default),
         packages=_versions(),
         notes=dataset.notes,
         title=options.title,
         price=options.price,
         judge_price=options.judge_price or (options.price if options.judge is True else None),
-        arms=arms,
+        variants=variants,
         questions=questions,
     )
     return Plan(run, dataset, builders, models)
 
 
-def _questions(dataset: Dataset, options: Options, arms: list[Arm]) -> list[Question]:
+def _questions(dataset: Dataset, options: Options, variants: list[Variant]) -> list[Question]:
     """With no model, those with gold evidence, and for a loop the unanswerable ones too."""
     known = sorted({question.category for question in dataset.questions})
     if unknown := [name for name in options.categories if name not in known]:
         raise InputError(f"there is no category {unknown[0]!r}. The data has {', '.join(known)}.")
     chosen = [q for q in dataset.questions if q.category in (options.categories or known)]
-    has_model, has_loop = options.model is not None, any(arm.loops for arm in arms)
+    has_model, has_loop = options.model is not None, any(variant.loops for variant in variants)
     questions = [q for q in chosen if q.gold or has_model or (q.unanswerable and has_loop)]
     if all(question.unanswerable for question in questions):
         raise InputError(
@@ -124,7 +125,7 @@ def judge_of(options: Options) -> tuple[Any, str | None]:
 
 
 def _chat_model(model: Any, base_url: str | None) -> str | None:
-    """The host alone: a URL may hold a password, and a restarted server may change its port."""
+    """A chat model's name, sampling and host. A whole URL might hold a password."""
     host = None
     with suppress(ValueError):
         host = base_url and urlsplit(base_url).hostname
@@ -137,10 +138,10 @@ def _chat_model(model: Any, base_url: str | None) -> str | None:
 
 @cache
 def _code_digest() -> str:
-    """The version number does not change with each edit of a checkout, but the figures may."""
+    """A hash of memr3's files, since an edit can change a figure without changing the version."""
     root, code = Path(memr3.__file__).parent, hashlib.sha256()
     for path in sorted(root.rglob("*.*")):  # weights and prompts too
-        is_source = path.is_file() and "__pycache__" not in path.parts
+        is_source = path.is_file() and "__pycache__" not in path.parts and not is_live(path)
         if is_source and path.relative_to(root).parts[0] not in _NO_BEARING:
             code.update(path.read_bytes())
     return code.hexdigest()[:16]

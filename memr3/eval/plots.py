@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
 from memr3.errors import InputError
-from memr3.eval.records import Records, Run
+from memr3.eval.records import Manifest, Trials
 from memr3.eval.summary import Figures
 from memr3.eval.tables import TITLES, families, scores_of, swept
 
@@ -54,7 +54,7 @@ class Plot(Figure):
 
 
 class Plotter:
-    def __init__(self, summary: Sequence[Figures], run: Run, records: Records) -> None:
+    def __init__(self, summary: Sequence[Figures], run: Manifest, records: Trials) -> None:
         self._summary, self._run, self._records = summary, run, records
         self._score = next(iter(scores_of(summary)), "all_evidence")
         self._scored = [e for e in summary if None not in (e[self._score], e["context_tokens"])]

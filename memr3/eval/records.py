@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 from memr3.eval.data import Question
 from memr3.types import Usage
@@ -12,7 +12,7 @@ FORMAT = 2
 Price = tuple[float, float]  # for a million input tokens, and a million output tokens
 
 
-class Arm(BaseModel):
+class Variant(BaseModel):
     """A method with all of its settings."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -39,8 +39,8 @@ class Verdict(BaseModel):
     raw: str | None = None  # None: the judge did not reply
 
 
-class Record(BaseModel):
-    """One method on one question."""
+class Trial(BaseModel):
+    """A line of records.jsonl: one method on one question."""
 
     method: str
     question_id: str
@@ -61,11 +61,15 @@ class Record(BaseModel):
 
     @property
     def problem(self) -> str | None:
-        """Why it is tried again when the run resumes."""
+        """The error of the method or of a judge, if any. A resumed run repeats such a trial."""
         return self.error or next((v.reason for v in self.verdicts.values() if v.raw is None), None)
 
 
-class Run(BaseModel):
+class Manifest(BaseModel):
+    """run.json: what was asked, of which methods, and with which settings."""
+
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
     format: int = FORMAT
     finished: bool = False
     title: str | None = None
@@ -74,14 +78,14 @@ class Run(BaseModel):
     notes: list[str]
     price: Price | None = None
     judge_price: Price | None = None
-    arms: list[Arm]
-    baselines: dict[str, Arm] = {}  # a loop's label: one search with the same mean tokens
+    variants: list[Variant] = Field(validation_alias="arms", serialization_alias="arms")
+    baselines: dict[str, Variant] = {}  # a loop's label: one search with the same mean tokens
     questions: list[Question]
 
-    def asked_of(self, arm: Arm) -> list[Question]:
-        """With no model, only a loop can tell that memory holds no answer."""
-        can_abstain = arm.loops or self.settings["model"]
+    def asked_of(self, variant: Variant) -> list[Question]:
+        """The questions that a method gets. With no model, only a loop gets unanswerable ones."""
+        can_abstain = variant.loops or self.settings["model"]
         return [q for q in self.questions if can_abstain or not q.unanswerable]
 
 
-Records = dict[tuple[str, str], Record]  # by method label and question id
+Trials = dict[tuple[str, str], Trial]  # by method label and question id

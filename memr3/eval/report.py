@@ -3,13 +3,14 @@
 import json
 from functools import cache
 from importlib.resources import files
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jinja2 import Environment, StrictUndefined, Template
 
 from memr3.eval.data import Question
-from memr3.eval.records import Record, Records, Run
+from memr3.eval.records import Manifest, Trial, Trials
 from memr3.eval.tables import Table
+from memr3.printable import printable
 
 MOST_MISSES = 200  # for each method; the records hold them all
 MOST_LISTED = 2000
@@ -18,7 +19,7 @@ MOST_LISTED = 2000
 _PLOTS = {"evidence": "tokens"} | {n: n for n in ("categories", "rounds", "ablations", "sweep")}
 
 
-class View(NamedTuple):
+class ReportParts(NamedTuple):
     title: str
     notes: list[str]
     tables: list[Table]
@@ -28,27 +29,33 @@ class View(NamedTuple):
 class Misses(NamedTuple):
     method: str
     total: int
-    listed: list[tuple[Question, Record]]
+    listed: list[tuple[Question, Trial]]
 
 
-def fragment(view: View) -> str:
-    return _template().render(view=view, plots=_PLOTS, whole_page=False)
+def fragment(view: ReportParts) -> str:
+    return _render(view=view, whole_page=False)
 
 
-def page(view: View, run: Run, records: Records) -> str:
-    most = max(1, min(MOST_MISSES, MOST_LISTED // len(run.arms)))
+def page(view: ReportParts, run: Manifest, records: Trials) -> str:
+    most = max(1, min(MOST_MISSES, MOST_LISTED // len(run.variants)))
     misses = []
-    for arm in run.arms:
-        trials = [(question, records[arm.label, question.id]) for question in run.asked_of(arm)]
+    for variant in run.variants:
+        trials = [
+            (question, records[variant.label, question.id]) for question in run.asked_of(variant)
+        ]
         failed = sorted((t for t in trials if _went_wrong(*t)), key=lambda t: not t[1].error)
-        misses.append(Misses(arm.label, len(failed), failed[:most]))
+        misses.append(Misses(variant.label, len(failed), failed[:most]))
     about = json.dumps({**run.settings, "packages": run.packages}, indent=2, ensure_ascii=False)
-    return _template().render(view=view, plots=_PLOTS, whole_page=True, misses=misses, about=about)
+    return _render(view=view, whole_page=True, misses=misses, about=about)
 
 
-def _went_wrong(question: Question, record: Record) -> bool:
+def _went_wrong(question: Question, record: Trial) -> bool:
     judged_wrong = any(verdict.correct is False for verdict in record.verdicts.values())
     return bool(record.error) or len(record.found) < len(question.gold) or judged_wrong
+
+
+def _render(**values: Any) -> str:
+    return printable(_template().render(values, plots=_PLOTS))
 
 
 @cache

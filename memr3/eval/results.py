@@ -9,8 +9,8 @@ from typing import Any, Literal, Self
 
 from memr3.errors import InputError
 from memr3.eval import report
-from memr3.eval.folder import Folder
-from memr3.eval.records import Records, Run
+from memr3.eval.records import Manifest, Trials
+from memr3.eval.run_folder import RunFolder
 from memr3.eval.summary import METRICS, Figures, Summariser
 from memr3.eval.tables import Table, escape, make_tables, notes
 from memr3.extras import require
@@ -19,17 +19,17 @@ from memr3.extras import require
 class Results:
     """What `evaluate` returns. `folder` is where it is saved, if it is."""
 
-    def __init__(self, run: Run, records: Records, folder: Path | None = None) -> None:
+    def __init__(self, run: Manifest, records: Trials, folder: Path | None = None) -> None:
         self._run, self._records, self.folder = run, records, folder
 
     @classmethod
     def load(cls, folder: str | PathLike[str]) -> Self:
-        """From a run's records alone: no data set, index or model is needed."""
-        saved = Folder(Path(folder))
+        """Open a saved run. It needs no data set, index or model."""
+        saved = RunFolder(Path(folder))
         run, records = saved.read_run(), saved.read_records()
-        arms = [*run.arms, *run.baselines.values()]
+        variants = [*run.variants, *run.baselines.values()]
         if not run.finished or any(
-            (a.label, q.id) not in records for a in arms for q in run.asked_of(a)
+            (a.label, q.id) not in records for a in variants for q in run.asked_of(a)
         ):
             raise InputError(f"the run in {folder} is not finished. Its command resumes it.")
         return cls(run, records, saved.path)
@@ -81,8 +81,10 @@ class Results:
         return Plotter(self.summary, self._run, self._records)
 
     @cached_property
-    def _view(self) -> report.View:
-        return report.View(self._title, self._notes, self._tables, self._plotter.inline_svgs())
+    def _view(self) -> report.ReportParts:
+        return report.ReportParts(
+            self._title, self._notes, self._tables, self._plotter.inline_svgs()
+        )
 
     @property
     def _title(self) -> str:
@@ -94,7 +96,7 @@ class Results:
 
     @property
     def _problems(self) -> list[str]:
-        labels = {arm.label for arm in [*self._run.arms, *self._run.baselines.values()]}
+        labels = {variant.label for variant in [*self._run.variants, *self._run.baselines.values()]}
         return [r.problem for r in self._records.values() if r.problem and r.method in labels]
 
     @cached_property
@@ -115,12 +117,14 @@ class Results:
         entries = {
             e["method"]: e for top in self.summary for e in (top.get("equal_tokens"), top) if e
         }
-        for arm in dict.fromkeys([*self._run.arms, *self._run.baselines.values()]):
-            names = [name for name in METRICS if name in entries[arm.label] or name == "latency_ms"]
+        for variant in dict.fromkeys([*self._run.variants, *self._run.baselines.values()]):
+            names = [
+                name for name in METRICS if name in entries[variant.label] or name == "latency_ms"
+            ]
             for question in self._run.questions:
                 if question.unanswerable and not self._run.settings["model"]:
                     continue  # none of these columns applies to it
-                record = self._records[arm.label, question.id]
+                record = self._records[variant.label, question.id]
                 yield {
                     **record.model_dump(include={"method", "question_id"}),
                     "conversation": question.haystack,

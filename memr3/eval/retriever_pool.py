@@ -16,7 +16,7 @@ _MOST_OPEN = 64  # each store holds three files open
 
 
 @dataclass
-class Entry:
+class OpenRetriever:
     backend: Any
     messages: dict[str, Snippet]
     answerers: dict[str, Answerer] = field(default_factory=dict)  # by method label
@@ -26,7 +26,7 @@ class Entry:
             close()
 
 
-class Shelf:
+class RetrieverPool:
     def __init__(
         self,
         haystacks: Mapping[str, Sequence[Snippet]],
@@ -36,12 +36,12 @@ class Shelf:
         self.haystacks = haystacks
         self._builders = builders
         self._models = models
-        self._open: dict[tuple[str | None, str], Entry] = {}
+        self._open: dict[tuple[str | None, str], OpenRetriever] = {}
         self._users: Counter[tuple[str | None, str]] = Counter()
         self._lock = threading.Lock()
 
     @contextmanager
-    def borrow(self, retriever: str | None, haystack: str) -> Iterator[Entry]:
+    def borrow(self, retriever: str | None, haystack: str) -> Iterator[OpenRetriever]:
         key = retriever, haystack
         with self._lock:
             if key not in self._open:
@@ -50,7 +50,9 @@ class Shelf:
                     self._open.pop(idle[0]).close()
                 messages = self.haystacks[haystack]
                 backend = self._builders[retriever](messages, self._models) if retriever else None
-                self._open[key] = Entry(backend, {message.id: message for message in messages})
+                self._open[key] = OpenRetriever(
+                    backend, {message.id: message for message in messages}
+                )
             self._users[key] += 1
         try:
             yield self._open[key]

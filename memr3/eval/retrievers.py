@@ -1,8 +1,11 @@
 """What the methods search. Each is built from one haystack's messages and nothing else."""
 
+import json
+import tempfile
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,9 +13,7 @@ import numpy as np
 from memr3.errors import InputError
 from memr3.eval.cache import cache_folder
 from memr3.eval.data import digest
-from memr3.eval.filling import as_rows, fill
 from memr3.eval.local_models import LocalModels
-from memr3.eval.methods import RERANKED
 from memr3.extras import require
 from memr3.memory.passages import INDEX_VERSION
 from memr3.memory.schema import MIGRATIONS
@@ -22,6 +23,7 @@ from memr3.types import Snippet
 Builder = Callable[[Sequence[Snippet], LocalModels], Any]
 
 CHUNK_TOKENS = 256
+RERANKED = 20  # the chunks that the paper reranks
 
 
 def bm25(messages: Sequence[Snippet], models: LocalModels) -> Callable[[str, int], list[Snippet]]:
@@ -52,7 +54,7 @@ def bm25(messages: Sequence[Snippet], models: LocalModels) -> Callable[[str, int
 
 
 def store(messages: Sequence[Snippet], models: LocalModels) -> Memory:
-    """The file is kept for later runs. Filling it is all or nothing, and embedding resumes."""
+    """A `Memory` of the messages, in a file that later runs reuse."""
     key = digest([as_rows(messages), models.embedder_name, INDEX_VERSION, len(MIGRATIONS)])
     path = cache_folder("stores") / f"{key[:32]}.db" if models.can_cache else None
     memory = Memory(path, embeddings=models.embeddings, reranker=models.reranker)
@@ -65,8 +67,27 @@ def store(messages: Sequence[Snippet], models: LocalModels) -> Memory:
     return memory
 
 
+def as_rows(messages: Sequence[Snippet]) -> list[dict[str, Any]]:
+    return [message.model_dump(mode="json", exclude_defaults=True) for message in messages]
+
+
+def fill(memory: Memory, messages: Sequence[Snippet]) -> None:
+    """Add all of the messages or none. A store that is not empty is left alone."""
+    if memory.users():
+        return
+    rows = as_rows(messages)
+    if all("time" in row for row in rows):
+        memory.add(rows)
+        return
+    # `add` would stamp them with the date of today, so they go in as an export.
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "messages.jsonl")
+        path.write_text("\n".join(json.dumps({"memr3": 1, **row}) for row in rows), "ascii")
+        memory.import_file(path)
+
+
 def rag(messages: Sequence[Snippet], models: LocalModels, reranker: Any = None) -> Any:
-    """The paper's backend. Its file is named by the chunks themselves, so it is never stale."""
+    """The paper's backend, cached in a file that is named by a hash of its chunks."""
     from memr3.backends.chunks import chunks
     from memr3.backends.rag import RAG
 

@@ -1,4 +1,4 @@
-"""A run's folder. It survives a kill at any moment."""
+"""Reads and writes a run's files, so that a kill at any moment leaves a run that resumes."""
 
 import json
 import warnings
@@ -11,18 +11,21 @@ from pydantic import ValidationError
 
 from memr3.errors import InputError, MemR3Warning
 from memr3.eval.cache import write_whole
-from memr3.eval.records import FORMAT, Record, Records, Run
+from memr3.eval.records import FORMAT, Manifest, Trial, Trials
+from memr3.live_files import refuse_live
 
 RUN, RECORDS = "run.json", "records.jsonl"
 REPORTS = ("summary.json", "latency.json", "results.md", "report.html")
 
 
-class Folder:
+class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser()
 
-    def begin(self, run: Run, *, overwrite: bool) -> Records:
-        """The records that an earlier start of the same run left."""
+    def begin(self, run: Manifest, *, overwrite: bool) -> Trials:
+        """Prepare the folder, and return the trials that an earlier start of this run saved."""
+        for name in RUN, RECORDS, *REPORTS:
+            refuse_live(self.path / name)
         resumes = (self.path / RUN).exists() and not overwrite
         if resumes:
             self._refuse_changes(self.read_run().settings, run.settings)
@@ -31,7 +34,7 @@ class Folder:
                 f"{self.path} holds {found[0]} but no {RUN}. Choose another --out, "
                 "or replace it with --overwrite."
             )
-        with self._explained():
+        with self._clear_errors():
             self.path.mkdir(parents=True, exist_ok=True)
             for name in REPORTS if resumes else (RECORDS, *REPORTS):
                 (self.path / name).unlink(missing_ok=True)
@@ -41,36 +44,38 @@ class Folder:
         self.write_run(run)
         return self.read_records()
 
-    def append(self, record: Record) -> None:
-        with self._explained(), (self.path / RECORDS).open("ab") as file:
+    def append(self, record: Trial) -> None:
+        with self._clear_errors(), (self.path / RECORDS).open("ab") as file:
             file.write(json.dumps(record.model_dump(exclude_defaults=True)).encode() + b"\n")
 
-    def write_run(self, run: Run) -> None:
+    def write_run(self, run: Manifest) -> None:
         self.write(RUN, json.dumps(run.model_dump(mode="json"), indent=1))
 
     def write(self, name: str, text: str) -> None:
-        with self._explained():
+        with self._clear_errors():
             write_whole(self.path / name, f"{text}\n".encode(errors="replace"))
 
-    def read_run(self) -> Run:
+    def read_run(self) -> Manifest:
+        refuse_live(self.path / RUN)
         try:
             fields = json.loads((self.path / RUN).read_bytes())
             if fields["format"] <= FORMAT:
-                return Run.model_validate(fields)
+                return Manifest.model_validate(fields)
         except (OSError, ValueError, LookupError, TypeError) as error:
             raise InputError(
                 f"{self.path} has no readable {RUN}. Give the folder of a memr3 eval run."
             ) from error
         raise InputError(f"{self.path} was written by a newer memr3. Upgrade memr3 to read it.")
 
-    def read_records(self) -> Records:
-        """A later record of a question replaces an earlier one."""
-        with self._explained():
+    def read_records(self) -> Trials:
+        """The saved trials. A later one of a question replaces an earlier one."""
+        refuse_live(self.path / RECORDS)
+        with self._clear_errors():
             lines = (self.path / RECORDS).read_bytes().split(b"\n")[:-1]
-        records: Records = {}
+        records: Trials = {}
         for number, line in enumerate(lines, 1):
             try:
-                record = Record.model_validate(json.loads(line))
+                record = Trial.model_validate(json.loads(line))
                 records[record.method, record.question_id] = record
             except (ValidationError, ValueError):
                 message = f"line {number} of {self.path / RECORDS} is damaged, and is passed over."
@@ -93,7 +98,7 @@ class Folder:
             )
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _clear_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:

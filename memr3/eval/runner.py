@@ -9,10 +9,10 @@ from typing import TypeVar
 
 from memr3.calls import in_thread
 from memr3.errors import ModelError
-from memr3.eval.arms import one_search
 from memr3.eval.data import Question
-from memr3.eval.records import Arm, Record, Records, Run
-from memr3.eval.trial import Bench
+from memr3.eval.records import Manifest, Trial, Trials, Variant
+from memr3.eval.trial import TrialRunner
+from memr3.eval.variants import one_search
 
 T = TypeVar("T")
 Progress = Callable[[int, int], None]  # done, total
@@ -24,39 +24,41 @@ _LONG_HIT_TOKENS = 2000
 class Runner:
     def __init__(
         self,
-        run: Run,
-        records: Records,
-        bench: Bench,
+        run: Manifest,
+        records: Trials,
+        trial_runner: TrialRunner,
         *,
-        save: Callable[[Record], None],
+        save: Callable[[Trial], None],
         concurrency: int,
         progress: Progress,
     ) -> None:
-        self._run, self._records, self._bench = run, records, bench
+        self._run, self._records, self._trial_runner = run, records, trial_runner
         self._save, self._concurrency, self._progress = save, concurrency, progress
-        self._loops = [arm for arm in run.arms if arm.loops and run.settings["equal_tokens"]]
-        arms = [*run.arms, *(one_search(loop, 1) for loop in self._loops)]
-        self._done, self._total = 0, sum(len(run.asked_of(arm)) for arm in arms)
+        self._loops = [
+            variant for variant in run.variants if variant.loops and run.settings["equal_tokens"]
+        ]
+        variants = [*run.variants, *(one_search(loop, 1) for loop in self._loops)]
+        self._done, self._total = 0, sum(len(run.asked_of(variant)) for variant in variants)
 
     def finish(self) -> None:
-        self._trials(self._run.arms)
+        self._trials(self._run.variants)
         self._run.baselines = self._baselines()
-        named = {arm.label for arm in self._run.arms}
+        named = {variant.label for variant in self._run.variants}
         self._trials(
             [*{a.label: a for a in self._run.baselines.values() if a.label not in named}.values()]
         )
         self._progress(self._total, self._total)
         self._run.finished = True
 
-    def _trials(self, arms: Sequence[Arm]) -> None:
+    def _trials(self, variants: Sequence[Variant]) -> None:
         # Question by question, so that a haystack's retrievers are built once.
-        asked = {(arm.label, q.id) for arm in arms for q in self._run.asked_of(arm)}
+        asked = {(variant.label, q.id) for variant in variants for q in self._run.asked_of(variant)}
         todo = [
-            partial(self._bench.trial, arm, question)
+            partial(self._trial_runner.trial, variant, question)
             for question in sorted(self._run.questions, key=lambda question: question.haystack)
-            for arm in arms
-            if (arm.label, question.id) in asked
-            if not (record := self._records.get((arm.label, question.id))) or record.problem
+            for variant in variants
+            if (variant.label, question.id) in asked
+            if not (record := self._records.get((variant.label, question.id))) or record.problem
         ]
         self._done += len(asked) - len(todo)
         self._progress(self._done, self._total)
@@ -67,35 +69,37 @@ class Runner:
             self._records[key] = record
             self._done += 1
             self._progress(self._done, self._total)
-            failures = failures + (not is_retry) if record.problem and self._bench.model else 0
+            failures = (
+                failures + (not is_retry) if record.problem and self._trial_runner.model else 0
+            )
             if failures >= MOST_FAILURES_IN_A_ROW:
                 raise ModelError(
                     f"{failures} questions failed in a row, the last with: {record.problem} "
                     "Mend that, and the same command resumes the run."
                 )
 
-    def _baselines(self) -> dict[str, Arm]:
+    def _baselines(self) -> dict[str, Variant]:
         """For each loop, the least budget at which one search spends as much on average."""
-        spent = {arm: tokens for arm in self._loops if (tokens := self._spent(arm))}
+        spent = {variant: tokens for variant in self._loops if (tokens := self._spent(variant))}
         baselines = {}
-        for retriever in dict.fromkeys(arm.retriever for arm in spent):
-            loops = [arm for arm in spent if arm.retriever == retriever]
-            most = max(sum(spent[arm].values()) / len(spent[arm]) for arm in loops)
+        for retriever in dict.fromkeys(variant.retriever for variant in spent):
+            loops = [variant for variant in spent if variant.retriever == retriever]
+            most = max(sum(spent[variant].values()) / len(spent[variant]) for variant in loops)
             costs = self._costs(retriever, ceil(most) + _LONG_HIT_TOKENS)
-            for arm in loops:
-                ladders = [costs[id_] for id_ in spent[arm]]
-                baselines[arm.label] = one_search(
-                    arm, least_budget(ladders, sum(spent[arm].values()))
+            for variant in loops:
+                costs_by_question = [costs[id_] for id_ in spent[variant]]
+                baselines[variant.label] = one_search(
+                    variant, least_budget(costs_by_question, sum(spent[variant].values()))
                 )
         return baselines
 
-    def _spent(self, arm: Arm) -> dict[str, int]:
-        records = [self._records[arm.label, q.id] for q in self._answerable()]
+    def _spent(self, variant: Variant) -> dict[str, int]:
+        records = [self._records[variant.label, q.id] for q in self._answerable()]
         return {record.question_id: record.context_tokens for record in records if not record.error}
 
     def _costs(self, retriever: str | None, budget: int) -> dict[str, list[int]]:
         def costs(question: Question) -> tuple[str, list[int]]:
-            return question.id, self._bench.costs(retriever, question, budget)
+            return question.id, self._trial_runner.costs(retriever, question, budget)
 
         return dict(self._each([partial(costs, question) for question in self._answerable()]))
 
@@ -116,11 +120,13 @@ class Runner:
                 yield from (future.result() for future in finished)
 
 
-def least_budget(ladders: Sequence[Sequence[int]], total: int) -> int:
-    """`ladders` holds each question's running costs. Short of `total`, all hits are let in."""
+def least_budget(costs_by_question: Sequence[Sequence[int]], total: int) -> int:
+    """The least budget at which the questions spend `total`, or else one that fits every hit."""
 
     def spent(budget: int) -> int:
-        return sum(costs[n - 1] for costs in ladders if (n := bisect_right(costs, budget)))
+        return sum(
+            costs[n - 1] for costs in costs_by_question if (n := bisect_right(costs, budget))
+        )
 
-    budgets = range(1, max((costs[-1] for costs in ladders if costs), default=1) + 1)
+    budgets = range(1, max((costs[-1] for costs in costs_by_question if costs), default=1) + 1)
     return budgets[min(bisect_left(budgets, total, key=spent), len(budgets) - 1)]

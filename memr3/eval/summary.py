@@ -10,12 +10,12 @@ from memr3.eval import stats
 from memr3.eval.data import Question
 from memr3.eval.datasets import beam
 from memr3.eval.judge import JUDGES
-from memr3.eval.overlap import abstains
-from memr3.eval.records import Arm, Price, Record, Records, Run
+from memr3.eval.records import Manifest, Price, Trial, Trials, Variant
+from memr3.eval.word_overlap import abstains
 from memr3.types import Usage
 
 Figures = dict[str, Any]
-Value = Callable[[Question, Record], float | None]  # None: the question is not part of the figure
+Value = Callable[[Question, Trial], float | None]  # None: the question is not part of the figure
 
 
 class Metric(NamedTuple):
@@ -24,13 +24,13 @@ class Metric(NamedTuple):
     is_share: bool = False
 
 
-def _spending(value: Callable[[Record], float]) -> Metric:
-    """A failed question stopped early, so it would make a method look cheap."""
+def _spending(value: Callable[[Trial], float]) -> Metric:
+    """A mean cost. Failed questions are left out, since they would make a method look cheap."""
     return Metric(lambda _, record: None if record.error else value(record), scale=1)
 
 
 def _judged(judge: str) -> Metric:
-    def value(question: Question, record: Record) -> float | None:
+    def value(question: Question, record: Trial) -> float | None:
         if not question.answers:
             return None
         return False if record.error else record.verdicts[judge].correct
@@ -38,11 +38,11 @@ def _judged(judge: str) -> Metric:
     return Metric(value, is_share=True)
 
 
-def _all_evidence(question: Question, record: Record) -> bool | None:
+def _all_evidence(question: Question, record: Trial) -> bool | None:
     return len(record.found) == len(question.gold) if question.gold else None
 
 
-def _whole_history_recall(question: Question, record: Record) -> float | None:
+def _whole_history_recall(question: Question, record: Trial) -> float | None:
     own = [turn.id in record.found for turn in question.gold if turn.speaker == "user"]
     return sum(own) / len(own) if own and question.category in beam.WHOLE_HISTORY else None
 
@@ -51,11 +51,11 @@ def _gold_among(first: int) -> Value:
     return lambda question, record: any((record.quotes or [])[:first]) if question.gold else None
 
 
-def _is_complete(question: Question, record: Record) -> bool:
+def _is_complete(question: Question, record: Trial) -> bool:
     return record.stop_reason == "complete"
 
 
-def _rubric_points(question: Question, record: Record) -> float | None:
+def _rubric_points(question: Question, record: Trial) -> float | None:
     if not question.rubric:
         return None
     met = [False] if record.error else record.verdicts["strict"].points
@@ -97,7 +97,7 @@ _ANSWERS = ["f1", "bleu1", "abstained", "calls", "input_tokens", "output_tokens"
 
 
 class Summariser:
-    def __init__(self, run: Run, records: Records) -> None:
+    def __init__(self, run: Manifest, records: Trials) -> None:
         self._run, self._records = run, records
         self._answerable = [question for question in run.questions if not question.unanswerable]
         self._names = _RETRIEVAL + _ANSWERS * bool(run.settings["model"])
@@ -107,99 +107,110 @@ class Summariser:
             self._names += ["rubric_points"] if run.settings["judge"] else []
 
     def summary(self) -> list[Figures]:
-        """It holds no timings, so the same run always gives the same summary."""
-        first, entries = self._run.arms[0], []
-        for arm in self._run.arms:
-            entry = self._entry(arm)
-            if arm != first:
-                entry["versus_first"] = self._paired(arm, first)
-            if whole := self._unablated(arm):
-                entry["versus_unablated"] = self._paired(arm, whole)
-            if baseline := self._run.baselines.get(arm.label):
+        """The figures of each method. Timings are left out, so that a rerun gives the same."""
+        first, entries = self._run.variants[0], []
+        for variant in self._run.variants:
+            entry = self._entry(variant)
+            if variant != first:
+                entry["versus_first"] = self._paired(variant, first)
+            if whole := self._unablated(variant):
+                entry["versus_unablated"] = self._paired(variant, whole)
+            if baseline := self._run.baselines.get(variant.label):
                 entry["equal_tokens"] = self._entry(baseline)
-                entry["versus_equal_tokens"] = self._paired(arm, baseline)
+                entry["versus_equal_tokens"] = self._paired(variant, baseline)
             entries.append(entry)
         return entries
 
     def latency(self) -> list[Figures]:
         entries = []
-        for arm in [*self._run.arms, *dict.fromkeys(self._run.baselines.values())]:
-            times = list(self._values("latency_ms", arm, self._answerable).values())
-            entry = {"method": arm.label, **self._figures(arm, self._answerable, ["latency_ms"])}
+        for variant in [*self._run.variants, *dict.fromkeys(self._run.baselines.values())]:
+            times = list(self._values("latency_ms", variant, self._answerable).values())
+            entry = {
+                "method": variant.label,
+                **self._figures(variant, self._answerable, ["latency_ms"]),
+            }
             for name, percent in ("median_ms", 50), ("p95_ms", 95):
                 entry[name] = round(float(np.percentile(times, percent)), 2) if times else None
             entries.append(entry)
         return entries
 
-    def _entry(self, arm: Arm) -> Figures:
+    def _entry(self, variant: Variant) -> Figures:
         questions = self._answerable
-        records = [self._records[arm.label, question.id] for question in questions]
-        names = self._names_of(arm)
-        entry = {"method": arm.label, **self._figures(arm, questions, names)}
+        records = [self._records[variant.label, question.id] for question in questions]
+        names = self._names_of(variant)
+        entry = {"method": variant.label, **self._figures(variant, questions, names)}
         haystacks = len({question.haystack for question in questions})
         by_conversation = 1 < haystacks < len(questions)
         entry["clustered_by"] = "conversation" if by_conversation else "question"
         entry["clusters"] = haystacks if by_conversation else len(questions)
-        entry["settings"] = arm.model_dump(exclude={"label"}, exclude_defaults=True)
+        entry["settings"] = variant.model_dump(exclude={"label"}, exclude_defaults=True)
         entry["rounds_histogram"] = _counts(len(r.queries) for r in records if not r.error)
         entry["stop_reasons"] = _counts(r.stop_reason for r in records if r.stop_reason)
         entry["by_category"] = {
-            category: self._figures(arm, [q for q in questions if q.category == category], names)
+            category: self._figures(
+                variant, [q for q in questions if q.category == category], names
+            )
             for category in sorted({question.category for question in questions})
         }
         if self._run.settings["audit_sha256"]:
             undisputed = [question for question in questions if not question.disputed]
-            entry["undisputed"] = self._figures(arm, undisputed, names)
-        if unanswerable := [q for q in self._run.asked_of(arm) if q.unanswerable]:
+            entry["undisputed"] = self._figures(variant, undisputed, names)
+        if unanswerable := [q for q in self._run.asked_of(variant) if q.unanswerable]:
             refusals = ["abstained"] if "abstained" in names else []
             refusals += ["false_premises_caught"] if "complete" in names else []
-            entry["unanswerable"] = self._figures(arm, unanswerable, refusals)
-        return entry | (self._bill(arm) if self._run.settings["model"] else {})
+            entry["unanswerable"] = self._figures(variant, unanswerable, refusals)
+        return entry | (self._bill(variant) if self._run.settings["model"] else {})
 
-    def _names_of(self, arm: Arm) -> list[str]:
-        """Only a loop quotes, and runs of format 1 did not record its quotes."""
-        return self._names + QUOTES if arm.loops and self._run.format > 1 else self._names
+    def _names_of(self, variant: Variant) -> list[str]:
+        """The metrics of a method. Only loops quote, and format 1 did not record their quotes."""
+        return self._names + QUOTES if variant.loops and self._run.format > 1 else self._names
 
-    def _figures(self, arm: Arm, questions: Sequence[Question], names: Sequence[str]) -> Figures:
-        records = [self._records[arm.label, question.id] for question in questions]
+    def _figures(
+        self, variant: Variant, questions: Sequence[Question], names: Sequence[str]
+    ) -> Figures:
+        records = [self._records[variant.label, question.id] for question in questions]
         figures: Figures = {
             "questions": len(questions),
             "failed": sum(bool(r.error) for r in records),
         }
         for name in names:
             estimator = stats.share if METRICS[name].is_share else stats.mean
-            figures |= _figure(name, self._values(name, arm, questions), estimator, bounded=True)
+            figures |= _figure(
+                name, self._values(name, variant, questions), estimator, bounded=True
+            )
             if name.startswith("judged_"):
                 verdicts = (record.verdicts.get(name.removeprefix("judged_")) for record in records)
                 figures[f"{name}_unscored"] = sum(v.correct is None for v in verdicts if v)
         return figures
 
-    def _paired(self, arm: Arm, other: Arm) -> Figures:
-        """`arm` minus `other`, over the questions for which both have a value."""
+    def _paired(self, variant: Variant, other: Variant) -> Figures:
+        """`variant` minus `other`, over the questions for which both have a value."""
         figures: Figures = {"method": other.label}
-        for name in min(self._names_of(arm), self._names_of(other), key=len):
-            mine, theirs = (self._values(name, each, self._answerable) for each in (arm, other))
+        for name in min(self._names_of(variant), self._names_of(other), key=len):
+            mine, theirs = (self._values(name, each, self._answerable) for each in (variant, other))
             differences = {key: value - theirs[key] for key, value in mine.items() if key in theirs}
             figures |= _figure(name, differences, stats.mean, bounded=False)
         return figures
 
     def _values(
-        self, name: str, arm: Arm, questions: Iterable[Question]
+        self, name: str, variant: Variant, questions: Iterable[Question]
     ) -> dict[tuple[str, str], float]:
         """By haystack and question id."""
-        values = ((q, METRICS[name].value(q, self._records[arm.label, q.id])) for q in questions)
+        values = (
+            (q, METRICS[name].value(q, self._records[variant.label, q.id])) for q in questions
+        )
         return {(q.haystack, q.id): float(value) for q, value in values if value is not None}
 
-    def _unablated(self, arm: Arm) -> Arm | None:
-        whole = arm.model_dump(
+    def _unablated(self, variant: Variant) -> Variant | None:
+        whole = variant.model_dump(
             exclude={"label", "mask", "refine", "reflect"}, exclude_defaults=True
         )
-        twins = (a for a in self._run.arms if a == Arm(label=a.label, **whole))
-        return None if arm.mask and arm.refine and arm.reflect else next(twins, None)
+        twins = (a for a in self._run.variants if a == Variant(label=a.label, **whole))
+        return None if variant.mask and variant.refine and variant.reflect else next(twins, None)
 
-    def _bill(self, arm: Arm) -> Figures:
+    def _bill(self, variant: Variant) -> Figures:
         """Totals over all questions, the failed and the unanswerable too."""
-        records = [self._records[arm.label, question.id] for question in self._run.questions]
+        records = [self._records[variant.label, question.id] for question in self._run.questions]
         return {
             "total": bill(sum((r.usage for r in records), Usage()), self._run.price),
             "judge_total": bill(

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from memr3.eval.arms import SWEPT
-from memr3.eval.records import Run
+from memr3.eval.records import Manifest
 from memr3.eval.summary import QUOTES, Figures
+from memr3.eval.variants import SWEPT
+from memr3.printable import one_line
 
 TITLES = {
     "all_evidence": "all-evidence %",
@@ -48,7 +49,7 @@ class Table(NamedTuple):
 
 
 def escape(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
+    return _MARKUP.sub(r"\\\g<0>", one_line(text))
 
 
 def cell(figures: Figures, name: str, *, signed: bool = False) -> str:
@@ -68,7 +69,7 @@ def scores_of(summary: Sequence[Figures]) -> list[str]:
 
 
 def make_tables(summary: Sequence[Figures], latency: Sequence[Figures]) -> list[Table]:
-    """Those that the run has rows for."""
+    """The tables that this run has rows for."""
     scores = scores_of(summary)
     tables = [
         _evidence(summary),
@@ -86,7 +87,7 @@ def make_tables(summary: Sequence[Figures], latency: Sequence[Figures]) -> list[
     return [table for table in tables if table.rows]
 
 
-def notes(run: Run, summary: Sequence[Figures]) -> list[str]:
+def notes(run: Manifest, summary: Sequence[Figures]) -> list[str]:
     """What a reader must know to compare these figures with others."""
     settings, first = run.settings, summary[0]
     scope = "" if settings["split"] == "all" else f", {settings['split']} split"
@@ -225,7 +226,7 @@ def _differences(
 
 
 def families(summary: Sequence[Figures]) -> list[list[Figures]]:
-    """Entries that differ only in settings that can be swept."""
+    """Group the entries that differ only in settings that can be swept."""
     groups: dict[str, list[Figures]] = {}
     for entry in summary:
         others = {name: value for name, value in entry["settings"].items() if name not in SWEPT}

@@ -1,4 +1,4 @@
-"""From method names such as `memr3:retriever=bm25,k=2` and sweeps, to the arms of a run."""
+"""Expands method names such as `memr3:retriever=bm25,k=2`, and sweeps, into variants."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from memr3.errors import InputError
 from memr3.eval.methods import METHODS, ONE_ROUND_TOKENS
 from memr3.eval.options import Options
-from memr3.eval.records import Arm
+from memr3.eval.records import Variant
 
 SWEPT = ("k", "max_rounds", "token_budget")
 DEFAULT_ROUNDS = 5
@@ -17,17 +17,21 @@ PAPER_K = 5
 CHUNKED = ("rag", "rag-rerank")
 
 
-def make_arms(options: Options, retriever: str) -> list[Arm]:
-    arms = (arm for spec in options.methods for arm in _arms(spec.strip(), options, retriever))
-    return list({arm.label: arm for arm in arms}.values())
+def make_variants(options: Options, retriever: str) -> list[Variant]:
+    variants = (
+        variant
+        for spec in options.methods
+        for variant in _variants(spec.strip(), options, retriever)
+    )
+    return list({variant.label: variant for variant in variants}.values())
 
 
-def one_search(loop: Arm, budget: int) -> Arm:
+def one_search(loop: Variant, budget: int) -> Variant:
     label = f"single:retriever={loop.retriever},token_budget={budget}"
-    return Arm(label=label, method="single", retriever=loop.retriever, token_budget=budget)
+    return Variant(label=label, method="single", retriever=loop.retriever, token_budget=budget)
 
 
-def _arms(spec: str, options: Options, retriever: str) -> Iterator[Arm]:
+def _variants(spec: str, options: Options, retriever: str) -> Iterator[Variant]:
     name, own = _parse(spec)
     method = METHODS[name]
     free = [field for field in method.takes if field not in method.fixed]
@@ -48,7 +52,7 @@ def _arms(spec: str, options: Options, retriever: str) -> Iterator[Arm]:
             fields |= {"k": PAPER_K} if chunked else {"token_budget": ONE_ROUND_TOKENS}
         label = f"{spec}{',' if '=' in spec else ':'}{varied}" if varied else spec
         try:
-            yield Arm(label=label, method=method.like or name, **fields)
+            yield Variant(label=label, method=method.like or name, **fields)
         except ValidationError as error:
             first = error.errors()[0]
             raise InputError(f"in the method {spec}, {first['loc'][0]}: {first['msg']}.") from None

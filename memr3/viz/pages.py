@@ -9,6 +9,7 @@ from typing import Any
 from markupsafe import Markup
 
 from memr3.errors import InputError
+from memr3.live_files import refuse_live
 from memr3.types import Answer
 from memr3.viz.diagram import is_controller, of_controller
 from memr3.viz.rendering import count, render
@@ -66,6 +67,7 @@ def save(subject: Any, path: str | PathLike[str]) -> None:
     text = page(subject)
     if not isinstance(path, str | PathLike):
         raise InputError(f'path is {path!r:.60}. Give a file name, such as "trace.html".')
+    refuse_live(Path(path).expanduser())
     try:
         Path(path).expanduser().write_text(text, encoding="utf-8")
     except OSError as error:

@@ -1,20 +1,17 @@
 """The templates. Whatever they print is escaped."""
 
-import re
 from datetime import datetime
 from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from memr3.printable import printable
 from memr3.text.periods import spell
-
-# Control codes, direction overrides (they make text read as other text) and lone surrogates.
-_UNSHOWABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
 
 
 def render(template: str, **values: Any) -> str:
-    return _UNSHOWABLE.sub("\ufffd", _environment().get_template(template).render(values))
+    return printable(_environment().get_template(template).render(values))
 
 
 def count(number: int, noun: str) -> str:

@@ -81,6 +81,23 @@ def test_a_corrected_store_exports_and_imports_back(run):
     assert len(run("export - --user default")[1].splitlines()) == 1
 
 
+def test_an_export_to_the_screen_escapes_what_could_redraw_it_and_loses_nothing(run):
+    text = "Olá \x1b[2J \x9b2J \x7f \u202egpj.exe \u2067 \u2028"
+    with Memory("my t.db", embeddings=None) as memory:
+        memory.add({"text": text, "speaker": text, "metadata": {text: text}}, user="eve")
+    [line] = run("export --user eve")[1].splitlines()
+    assert line.isprintable() and "Olá" in line
+    assert (json.loads(line)["text"], json.loads(line)["metadata"]) == (text, {text: text})
+
+
+@pytest.mark.parametrize("name", ["my t.db", "my t.db-wal", "my t.db-shm", "link.html"])
+def test_a_page_is_never_written_over_a_file_of_the_store(run, tmp_path, name):
+    (tmp_path / "link.html").symlink_to("my t.db-wal")
+    status, _, err = run(f"ask Who? --no-embeddings --html '{name}'")
+    assert status == 1 and "would overwrite the store" in err
+    assert counts(run) == {"ana": 30, "default": 1}
+
+
 def test_the_command_that_the_mismatch_names_works(run):
     with Memory("my t.db", embeddings=HashEmbeddings()) as memory:
         memory.index()

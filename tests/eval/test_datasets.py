@@ -65,6 +65,8 @@ def test_a_sample_is_seeded_nested_and_spread_over_categories(real_locomo):
     assert drawn(30) == drawn(30) != drawn(30, seed=1)
     assert {q.id for q in drawn(30)} < {q.id for q in drawn(100)}
     assert len(drawn(10_000)) == 1536
+    evenly = [q for q in sample(real_locomo.questions, 40, 0, even=True) if not q.unanswerable]
+    assert list(Counter(q.category for q in evenly).values()) == [10] * 4
 
 
 def test_longmemeval_keeps_its_labels_out_of_the_haystack(data_dir):

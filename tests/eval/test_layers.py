@@ -2,7 +2,7 @@ import pytest
 
 from memr3 import Memory, MemR3Error
 from memr3.eval import evaluate, layered
-from memr3.eval.credit import shown_at
+from memr3.eval.coverage import shown_at
 from memr3.llm.client import ChatClient
 from memr3.types import Request, Snippet
 from tests.support.chat_server import ChatServer, quote_a_snippet

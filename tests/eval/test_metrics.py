@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats as reference
 
-from memr3 import Snippet
+from memr3 import Answer, Evidence, Snippet
 from memr3.backends.chunks import chunks
 from memr3.eval import stats
-from memr3.eval.credit import running_costs, shown_at
+from memr3.eval.coverage import gold_quotes, running_costs, shown_at
 from memr3.eval.judge import read_verdict
-from memr3.eval.overlap import abstains, bleu1, f1, without_citations
 from memr3.eval.runner import least_budget
+from memr3.eval.word_overlap import abstains, bleu1, f1, without_citations
 from memr3.llm.tokens import count_tokens
 
 SHORT = Snippet(id="short", text="I moved to Porto. It rains a lot.", speaker="Ana", session="s")
@@ -151,3 +151,18 @@ def test_a_verdict_that_cannot_be_read_is_unscored(reply, correct):
 def test_clusters_that_agree_by_chance_do_not_shrink_the_interval():
     low, high = stats.mean([1, 0, 0] * 3, [*"aaabbbccc"]).interval
     assert low < 0 < 1 / 3 < high
+
+
+def test_a_quote_is_gold_only_if_it_is_from_a_gold_turn():
+    turns = {"a": "I row. Thanks!", "b": "Thanks!", "c": "I sail."}
+    messages = {id_: Snippet(id=id_, text=text) for id_, text in turns.items()}
+    snippets = [
+        Snippet(id="a#2", text="Thanks!", metadata={"message_id": "a"}),
+        messages["b"],
+        Snippet(id="chunk", text="I row. Thanks! I sail.", metadata={"message_ids": ["a", "c"]}),
+    ]
+    quotes = [("b", "Thanks!"), ("a#2", "Thanks!"), (None, None)]
+    quotes += [("chunk", "I sail."), ("chunk", "I row.")]
+    evidence = [Evidence(id="e", claim="", snippet_id=id_, quote=quote) for id_, quote in quotes]
+    answer = Answer(text="", evidence=evidence, snippets=snippets, stop_reason="complete")
+    assert gold_quotes(answer, [messages["a"]], messages) == [False, True, False, True]

@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 
@@ -8,13 +9,19 @@ from memr3.eval import Results, evaluate
 from tests.support.eval_data import chat_lines, write_chat
 
 MARKUP = "<script>document.title='ran'</script><img src=x> $^$ a|b"
+CODES = "\x1b[2J\x9b\u202e\u2067"
 
 
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
     folder = tmp_path_factory.mktemp("report")
-    missed = {"user": "Ana", "question": f"Parrot? {MARKUP}", "evidence": "x", "category": MARKUP}
-    hidden = {"user": "Ana", "id": "x", "text": "<b>Unfindable</b> words", "speaker": "<i>"}
+    missed = {
+        "user": "Ana",
+        "question": f"Parrot? {MARKUP}",
+        "evidence": "x",
+        "category": MARKUP + CODES,
+    }
+    hidden = {"user": "Ana", "id": "x", "text": "<b>Unfindable</b> words" + CODES, "speaker": "<i>"}
     path = write_chat(folder / "chat.jsonl", [*chat_lines(), missed, hidden])
     options = {"retriever": "bm25", "k": 1, "max_rounds": [1, 2], "title": MARKUP}
     return evaluate(path, methods=["memr3", "no-mask", "bm25"], out=folder / "run", **options)
@@ -22,7 +29,7 @@ def results(tmp_path_factory):
 
 def test_the_page_shows_everything_in_a_browser_and_asks_for_nothing(results):
     if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
@@ -45,6 +52,12 @@ def test_the_page_shows_everything_in_a_browser_and_asks_for_nothing(results):
 
 def test_the_page_names_no_host(results):
     assert not re.search("https?:|<script", (results.folder / "report.html").read_text())
+
+
+def test_no_report_passes_escape_codes_or_direction_overrides(results):
+    reports = [(results.folder / name).read_text() for name in ("results.md", "report.html")]
+    for report in *reports, results._repr_html_():
+        assert "\ufffd" in report and not re.search("[\x1b\x9b\u202e\u2067]", report)
 
 
 def test_a_notebook_gets_tables_and_plots_but_none_of_the_data(results):

@@ -7,7 +7,7 @@ import pytest
 from langchain_core.embeddings import DeterministicFakeEmbedding
 
 from memr3 import Memory, MemR3Error, MemR3Warning
-from memr3.eval import Results, estimate, evaluate, plan, retrievers, shelf
+from memr3.eval import Results, estimate, evaluate, plan, retriever_pool, retrievers
 from memr3.eval.local_models import LocalModels
 from memr3.types import Snippet
 from tests.support.eval_data import FACTS, USERS, write_chat
@@ -208,6 +208,62 @@ def test_other_folders_are_refused(chat, tmp_path):
         Results.load(tmp_path)
 
 
+@pytest.mark.parametrize("name", ["run.json", "records.jsonl", "report.html"])
+def test_a_run_opens_no_file_of_a_live_store(chat, tmp_path, name):
+    with Memory(tmp_path / name, embeddings=None) as memory:
+        memory.add("Still here.")
+        with pytest.raises(MemR3Error, match="store that is open"):
+            evaluate(chat, methods="bm25", out=tmp_path, overwrite=True)
+        assert len(memory.messages()) == 1
+
+
+@pytest.mark.parametrize("name", ["keyless", "judged"])
+def test_a_run_saved_by_the_first_release_gives_the_same_figures(name):
+    folder = Path(__file__).parents[1] / "fixtures/runs-v1" / name
+    results = Results.load(folder)
+    assert results.summary == json.loads((folder / "summary.json").read_text())
+    assert f"{results.to_markdown()}\n" == (folder / "results.md").read_text()
+    assert "<h2>Failed questions</h2>" in results.to_html()
+    assert len(results.to_dataframe("questions")) == len(
+        (folder / "records.jsonl").read_text().splitlines()
+    )
+
+
+def test_a_loop_is_scored_by_its_quotes_and_by_the_false_premises_that_it_declines(chat):
+    results = evaluate(chat, methods=["memr3", "bm25"], retriever="bm25", out=chat.parent / "run")
+    loop, single = Results.load(results.folder).summary
+    assert loop["first_quote"] == loop["three_quotes"] == loop["right_when_complete"] == 100
+    assert loop["complete"] == pytest.approx(100 * loop["stop_reasons"]["complete"] / 12, abs=0.01)
+    assert loop["unanswerable"]["questions"] == 3
+    assert loop["unanswerable"]["false_premises_caught"] == 100
+    assert not {"first_quote", "unanswerable"} & {*single, *loop["equal_tokens"]}
+    assert "false premises caught % (3)" in results.to_markdown("quotes")
+
+
+def test_quote_figures_follow_from_the_records(chat):
+    out = chat.parent / "run"
+    evaluate(chat, methods="memr3", retriever="bm25", equal_tokens=False, out=out)
+    outcomes = {
+        "q0": {"quotes": [True], "stop_reason": "complete"},
+        "q1": {"quotes": [False, False, True], "stop_reason": "budget"},
+        "q2": {"quotes": [False, False, False, True], "stop_reason": "complete"},
+        "q3": {"quotes": [], "stop_reason": "unresolved"},
+        "none": {"stop_reason": "complete"},
+    }
+    trials = map(json.loads, (out / "records.jsonl").read_text().splitlines())
+    edited = [trial | outcomes[trial["question_id"].partition("/")[2]] for trial in trials]
+    (out / "records.jsonl").write_text("".join(f"{json.dumps(trial)}\n" for trial in edited))
+    [entry] = Results.load(out).summary
+    names = "first_quote", "three_quotes", "complete", "right_when_complete"
+    assert [entry[name] for name in names] == [25, 50, 50, 50]
+    assert entry["unanswerable"]["false_premises_caught"] == 0
+
+
+def test_only_the_named_categories_are_asked(chat):
+    [entry] = evaluate(chat, methods="bm25", categories="pets").summary
+    assert (entry["questions"], list(entry["by_category"])) == (6, ["pets"])
+
+
 class CountingEmbeddings(DeterministicFakeEmbedding):
     model: str | None = None
     embedded: int = 0
@@ -256,7 +312,7 @@ def test_every_backend_is_closed_though_few_stay_open(chat, monkeypatch):
         made[-1].add(messages)
         return made[-1]
 
-    monkeypatch.setattr(shelf, "_MOST_OPEN", 1)
+    monkeypatch.setattr(retriever_pool, "_MOST_OPEN", 1)
     [entry] = evaluate(chat, methods="memr3", retriever=remembered, concurrency=3).summary
     assert (entry["failed"], entry["equal_tokens"]["failed"], entry["all_evidence"]) == (0, 0, 100)
     for memory in made:
@@ -280,6 +336,8 @@ def test_every_backend_is_closed_though_few_stay_open(chat, monkeypatch):
         ({"retriever": object()}, "give retriever a function that builds it"),
         ({"methods": [in_order]}, "give retriever a function that builds it"),
         ({"limit": 0}, "limit is 0"),
+        ({"even": True}, "--limit"),
+        ({"categories": "pet"}, "no category 'pet'. The data has all, home, pets"),
         ({"split": "test"}, "only locomo"),
         ({"budget": 5}, "no option 'budget'"),
         ({"judge": "gpt"}, "--model"),

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from memr3.cli import options
-from memr3.cli.stores import open_store, require_user, store_path
+from memr3.cli.stores import open_store, require_user
 from memr3.cli.terminal import say
 from memr3.cli.trace import follow, show_answer
 from memr3.errors import InputError, MemR3Error
+from memr3.live_files import is_live
 
 if TYPE_CHECKING:
     from memr3.types import Answer
@@ -53,10 +54,10 @@ def command(
     from memr3.controller.question import read_question
 
     read_question({"question": question, "since": since, "until": until, "now": now})
-    if html:
-        _check_page(html.expanduser(), store_path(db))
     with open_store(db, no_embeddings, layers=layer, forgetting=forgetting) as memory:
         require_user(memory, user)
+        if html:
+            _check_page(html.expanduser())
         from memr3.api import MemR3
 
         server = base_url if model else None
@@ -91,13 +92,13 @@ def command(
         _write_page(answer, html)
 
 
-def _check_page(path: Path, store: Path) -> None:
+def _check_page(path: Path) -> None:
     """Refuse before the run, which may cost money."""
     if path.is_dir():
         raise InputError(f"--html {path} is a folder. Name a file, such as trace.html.")
     if not path.parent.is_dir():
         raise InputError(f"--html {path}: there is no folder {path.parent}. Create it first.")
-    if path.exists() and store.exists() and path.samefile(store):
+    if is_live(path):
         raise InputError(f"--html {path} would overwrite the store. Name another file.")
     if not os.access(path if path.exists() else path.parent, os.W_OK):
         raise InputError(f"--html {path} is read-only. Name a file that you can write to.")

@@ -9,9 +9,10 @@ from typer import Option
 
 from memr3.cli import options
 from memr3.cli.stores import open_store, store_path
-from memr3.cli.terminal import plain, say
+from memr3.cli.terminal import say
 from memr3.cli.trace import show_answer
 from memr3.errors import InputError, MemR3Error
+from memr3.printable import one_line
 
 if TYPE_CHECKING:
     from memr3.llm.client import ChatClient
@@ -57,7 +58,7 @@ def command(
             try:
                 chat.take(line)
             except MemR3Error as error:
-                print(f"Error: {plain(str(error))}", file=sys.stderr)
+                print(f"Error: {one_line(str(error))}", file=sys.stderr)
 
 
 def _lines() -> Iterator[str]:

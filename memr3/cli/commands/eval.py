@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 from memr3.cli import options
-from memr3.cli.terminal import plain, progress_bar, say, warn
+from memr3.cli.terminal import progress_bar, say, warn
+from memr3.printable import one_line
 
 if TYPE_CHECKING:
     from memr3.eval.results import Results
@@ -136,7 +137,7 @@ def _show_estimates(estimates: list[dict[str, Any]], as_json: bool) -> None:
 def _show_table(title: str, head: list[str], rows: list[list[str]], note: str = "") -> None:
     from rich.cells import cell_len, set_cell_size  # a Chinese character is two columns wide
 
-    lines = [[plain(cell) for cell in row] for row in (head, *rows)]
+    lines = [[one_line(cell) for cell in row] for row in (head, *rows)]
     if len(head) > max(_MOST_COLUMNS, len(lines)):
         lines = [list(column) for column in zip(*lines, strict=True)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]

@@ -1,5 +1,4 @@
 import json
-import shutil
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,6 +10,7 @@ from memr3.cli import options
 from memr3.cli.stores import open_store, require_user
 from memr3.cli.terminal import say
 from memr3.cli.trace import count as counted
+from memr3.printable import printable_json
 
 
 def command(
@@ -33,8 +33,8 @@ def command(
         else:
             with TemporaryDirectory() as folder:  # so that a slow pipe does not hold the store
                 count = memory.export(whole := Path(folder, "export.jsonl"), user=user)
-                with whole.open("rb") as source:
-                    shutil.copyfileobj(source, sys.stdout.buffer)
+                with whole.open(encoding="utf-8", newline="\n") as lines:
+                    sys.stdout.buffer.writelines(printable_json(line).encode() for line in lines)
     if as_json and not to_stdout:
         print(json.dumps({"exported": count, "users": users}))
     else:

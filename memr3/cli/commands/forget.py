@@ -7,9 +7,10 @@ from typer import Argument, Option
 
 from memr3.cli import options
 from memr3.cli.stores import open_store, require_user
-from memr3.cli.terminal import plain, say
+from memr3.cli.terminal import say
 from memr3.cli.trace import count as counted
 from memr3.errors import InputError
+from memr3.printable import one_line
 
 _LARGE = 20  # messages
 
@@ -64,7 +65,7 @@ def command(
 
 
 def confirm(what: str) -> None:
-    typer.echo(plain(f"Erase {what}? This cannot be undone. [y/N]") + " ", nl=False, err=True)
+    typer.echo(one_line(f"Erase {what}? This cannot be undone. [y/N]") + " ", nl=False, err=True)
     try:
         reply = input()
     except EOFError:

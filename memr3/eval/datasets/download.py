@@ -9,6 +9,7 @@ from urllib.request import urlopen
 
 from memr3.errors import MemR3Error
 from memr3.eval.cache import write_whole
+from memr3.live_files import refuse_live
 
 _TIMEOUT_SECONDS = 20
 _MOST_BYTES = 50_000_000
@@ -22,6 +23,7 @@ class Pinned(NamedTuple):
 
 
 def fetch(pinned: Pinned, path: Path) -> Path:
+    refuse_live(path)
     if path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == pinned.sha256:
         return path
     print(f"Downloading {pinned.title}, once. Its licence is {pinned.licence}.", file=sys.stderr)
