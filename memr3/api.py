@@ -4,18 +4,20 @@ from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
+from uuid import UUID
 
 from memr3.backends.masking import MaskedBackend
 from memr3.controller.graph import build_graph
-from memr3.controller.question import read_question
+from memr3.controller.question import read_filters, read_question
 from memr3.controller.settings import Hints, Settings
 from memr3.errors import InputError
 from memr3.extras import require
 from memr3.reasoners.lexical import LexicalReasoner
 from memr3.reasoners.protocol import Reasoner
-from memr3.runs import CachedRuns, Graph, Input, Runs
+from memr3.runs import Arguments, CachedRunner, Graph, Runner
 from memr3.times import When
 from memr3.types import Answer, Step
+from memr3.where import Where
 
 if TYPE_CHECKING:
     from langchain.agents.middleware import AgentMiddleware
@@ -29,7 +31,10 @@ if TYPE_CHECKING:
 
 class AskOptions(TypedDict, total=False):
     user: str | None
-    session: str | None
+    session: str | int | UUID | None
+    speaker: str | None
+    where: Where | None
+    me: str | None
     since: When | None
     until: When | None
     now: When | None
@@ -92,7 +97,7 @@ class MemR3:
         )
         self._source = backend
         self._backend = MaskedBackend(backend)
-        self._reasoner = _reasoner(
+        self._reasoner = _build_reasoner(
             model,
             answer_model,
             base_url=base_url,
@@ -122,26 +127,27 @@ class MemR3:
     def ask(self, question: str, **options: Unpack[AskOptions]) -> Answer:
         """Answer from memory.
 
-        `user`, `session`, `since` and `until` limit the search. `now` is the time of asking.
-        `history` is the recent chat, for follow-ups. Times are datetimes or ISO strings.
+        `user`, `session`, `speaker`, `where`, `since` and `until` limit the search. `me` is the
+        speaker whom "I" means, `now` the time of asking, and `history` the recent chat, for
+        follow-ups. Times are datetimes or ISO strings.
         """
-        return self._runs.answer(_input(question, options))
+        return self._runner.answer(_input(question, options))
 
     async def aask(self, question: str, **options: Unpack[AskOptions]) -> Answer:
         """`ask`, for async code."""
-        return await self._runs.aanswer(_input(question, options))
+        return await self._runner.aanswer(_input(question, options))
 
     def gather(self, question: str, **options: Unpack[AskOptions]) -> Answer:
         """`ask` without the model's final wording: `text` is the evidence, quoted."""
-        return self._runs.answer(_input(question, options) | {"gather": True})
+        return self._runner.answer(_input(question, options) | {"gather": True})
 
     def stream(self, question: str, **options: Unpack[AskOptions]) -> Iterator[Step]:
         """Yield each step as it happens. The last one has the result in `step.answer`."""
-        yield from self._runs.steps(_input(question, options))
+        yield from self._runner.steps(_input(question, options))
 
     async def astream(self, question: str, **options: Unpack[AskOptions]) -> AsyncIterator[Step]:
         """`stream`, for async code."""
-        async for step in self._runs.asteps(_input(question, options)):
+        async for step in self._runner.asteps(_input(question, options)):
             yield step
 
     def batch(
@@ -162,7 +168,7 @@ class MemR3:
         inputs = [_input(given.pop("question", None), given) for given in each]
         for given in inputs:  # a bad question is refused before any call is paid for
             read_question(given)
-        return self._runs.answers(inputs, concurrency)
+        return self._runner.answers(inputs, concurrency)
 
     @cached_property
     def graph(self) -> Graph:
@@ -178,20 +184,32 @@ class MemR3:
         name: str = "search_memory",
         description: str | None = None,
         user: str | None = None,
+        speaker: str | None = None,
+        where: Where | None = None,
     ) -> "BaseTool":
         """A tool that takes a question and returns text, with the `Answer` as its artifact.
 
         It searches the memory of `user`, or else of the user in the caller's config or context.
+        `speaker` and `where` limit every search.
         """
         from memr3.integrations.tool import memory_tool
 
-        return memory_tool(self._runner, name, description, user)
+        return memory_tool(
+            self._private_graph, name, description, user, read_filters(speaker, where)
+        )
 
-    def as_retriever(self, *, k: int | None = None, user: str | None = None) -> "BaseRetriever":
+    def as_retriever(
+        self,
+        *,
+        k: int | None = None,
+        user: str | None = None,
+        speaker: str | None = None,
+        where: Where | None = None,
+    ) -> "BaseRetriever":
         """A retriever of the run's snippets, at most `k`, those that gave evidence first."""
         from memr3.integrations.retriever import memory_retriever
 
-        return memory_retriever(self._runner, k, user)
+        return memory_retriever(self._private_graph, k, user, read_filters(speaker, where))
 
     def as_middleware(
         self,
@@ -199,16 +217,20 @@ class MemR3:
         user: str | None = None,
         max_tokens: int = 600,
         remember: "bool | Memory" = True,
+        speaker: str | None = None,
+        where: Where | None = None,
     ) -> "AgentMiddleware[Any, Any]":
         """Middleware for `create_agent`: it recalls up to `max_tokens` before the model speaks.
 
         It adds the chat to the backend, which must be a `Memory`, or to the one in `remember`.
+        `speaker` and `where` limit what it recalls.
         """
         require("langchain.agents", "agents")
         from memr3.integrations.middleware import MemoryMiddleware
 
         memory = self._source if remember is True else None if remember is False else remember
-        return MemoryMiddleware(self._runner, memory, user, max_tokens)
+        filters = read_filters(speaker, where)
+        return MemoryMiddleware(self._private_graph, memory, user, max_tokens, filters)
 
     def _repr_html_(self) -> str:
         from memr3.viz import graph_html
@@ -216,21 +238,22 @@ class MemR3:
         return graph_html(self)
 
     @cached_property
-    def _runs(self) -> Runs:
+    def _runner(self) -> Runner:
         if self._cache:
-            return CachedRuns(self._runner, self._cache, self._settings)
-        return Runs(self._runner)
+            return CachedRunner(self._private_graph, self._cache, self._settings)
+        return Runner(self._private_graph)
 
     @cached_property
-    def _runner(self) -> Graph:
-        """Unlike `graph`, it does not write to the checkpointer of a graph that it runs in."""
+    def _private_graph(self) -> Graph:
+        """Like `graph`, but it does not write to the checkpointer of a graph that it runs in."""
         return self._compile(checkpointer=False)
 
     def _compile(self, checkpointer: bool | None) -> Graph:
         return build_graph(self._backend, self._reasoner, self._settings).compile(checkpointer)
 
 
-def _reasoner(model: Any, answer_model: Any, **connection: Any) -> Reasoner:
+def _build_reasoner(model: Any, answer_model: Any, **connection: Any) -> Reasoner:
+    """Return the reasoner for these models. With no `model`, the lexical one reads."""
     if model is None and answer_model is None:
         if connection["base_url"]:
             raise InputError("base_url is set but model is not. Name the model that it serves.")
@@ -246,7 +269,7 @@ def _reasoner(model: Any, answer_model: Any, **connection: Any) -> Reasoner:
     return ModelReasoner(client(model), None if answer_model is None else client(answer_model))
 
 
-def _input(question: Any, options: Mapping[str, Any]) -> Input:
+def _input(question: Any, options: Mapping[str, Any]) -> Arguments:
     known = AskOptions.__optional_keys__
     if unknown := options.keys() - known:
         raise InputError(

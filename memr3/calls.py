@@ -3,6 +3,8 @@
 Code that waits is written once, as a coroutine, and waits only through `call` and `sleep`. On an
 event loop they really await. Under `run_blocking` they block instead and never suspend, so no loop
 is needed, and `ask` works in a notebook whose own loop is running.
+
+The threads are our own: those of anyio and asyncio would let a hung call keep the process alive.
 """
 
 import asyncio
@@ -17,6 +19,7 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+F = TypeVar("F")
 Job = tuple[Callable[[], Any], "Future[Any]"]
 
 _MOST_IDLE = 8
@@ -31,7 +34,8 @@ def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine that waits only through `call` and `sleep`."""
     token = _blocking.set(True)
     try:
-        coroutine.send(None)
+        while coroutine.send(None) is None:  # `asyncio.sleep(0)` waits for nothing
+            pass
     except StopIteration as finished:
         result: T = finished.value
         return result
@@ -68,6 +72,17 @@ async def call(
         _blocking.reset(token)
 
 
+async def compute(work: Callable[..., T], /, *args: Any) -> T:
+    """Return `work(*args)`. On an event loop it runs in a thread, so that other tasks go on."""
+    return await call(partial(work, *args))
+
+
+def needs_no_loop(function: F) -> F:
+    """Mark a coroutine function that waits only through this module, so `ask` runs it in place."""
+    vars(function)["needs_no_loop"] = True
+    return function
+
+
 async def sleep(seconds: float) -> None:
     await call(lambda: time.sleep(seconds), lambda: asyncio.sleep(seconds))
 
@@ -86,7 +101,7 @@ def in_thread(work: Callable[[], T]) -> "Future[T]":
 
 
 def _serve(inbox: "SimpleQueue[Job]") -> None:
-    """A thread stays for the next job, since starting one costs a tenth of an instant run."""
+    """Run jobs. The thread is kept, since starting one costs a tenth of an instant run."""
     while True:
         work, future = inbox.get()
         try:

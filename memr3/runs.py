@@ -17,49 +17,49 @@ if TYPE_CHECKING:
     from memr3.memory.layers.caching import AnswerCache
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
-Input = dict[str, Any]
+Arguments = dict[str, Any]
 
 
-class Runs:
+class Runner:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
 
-    def answer(self, given: Input) -> Answer:
+    def answer(self, given: Arguments) -> Answer:
         return _answer(self._graph.invoke(given))
 
-    async def aanswer(self, given: Input) -> Answer:
+    async def aanswer(self, given: Arguments) -> Answer:
         return _answer(await self._graph.ainvoke(given))
 
-    def answers(self, inputs: list[Input], concurrency: int) -> list[Answer]:
+    def answers(self, inputs: list[Arguments], concurrency: int) -> list[Answer]:
         return [_answer(one) for one in self._graph.batch(inputs, {"max_concurrency": concurrency})]
 
-    def steps(self, given: Input) -> Iterator[Step]:
+    def steps(self, given: Arguments) -> Iterator[Step]:
         for update in self._graph.stream(given, stream_mode="updates"):
             yield from _steps(update)
 
-    async def asteps(self, given: Input) -> AsyncIterator[Step]:
+    async def asteps(self, given: Arguments) -> AsyncIterator[Step]:
         async for update in self._graph.astream(given, stream_mode="updates"):
             for step in _steps(update):
                 yield step
 
 
-class CachedRuns(Runs):
+class CachedRunner(Runner):
     def __init__(self, graph: Graph, cache: "AnswerCache", settings: Settings) -> None:
         super().__init__(graph)
         self._cache, self._settings = cache, settings
 
-    def answer(self, given: Input) -> Answer:
+    def answer(self, given: Arguments) -> Answer:
         entry = self._entry(given)
         return entry.answer or self._keep(entry, super().answer(given))
 
-    async def aanswer(self, given: Input) -> Answer:
+    async def aanswer(self, given: Arguments) -> Answer:
         entry = await call(partial(self._entry, given))
         return entry.answer or await call(partial(self._keep, entry, await super().aanswer(given)))
 
-    def answers(self, inputs: list[Input], concurrency: int) -> list[Answer]:
+    def answers(self, inputs: list[Arguments], concurrency: int) -> list[Answer]:
         return RunnableLambda(self.answer).batch(inputs, {"max_concurrency": concurrency})
 
-    def steps(self, given: Input) -> Iterator[Step]:
+    def steps(self, given: Arguments) -> Iterator[Step]:
         if (entry := self._entry(given)).answer:
             yield from _replayed(entry.answer)
             return
@@ -68,7 +68,7 @@ class CachedRuns(Runs):
                 self._keep(entry, step.answer)
             yield step
 
-    async def asteps(self, given: Input) -> AsyncIterator[Step]:
+    async def asteps(self, given: Arguments) -> AsyncIterator[Step]:
         if (entry := await call(partial(self._entry, given))).answer:
             for step in _replayed(entry.answer):
                 yield step
@@ -78,7 +78,7 @@ class CachedRuns(Runs):
                 await call(partial(self._keep, entry, step.answer))
             yield step
 
-    def _entry(self, given: Input) -> "Entry":
+    def _entry(self, given: Arguments) -> "Entry":
         question = read_question(given)
         settings = {**vars(self._settings), "hints": None, "gather": "gather" in given}
         asked = question.model_dump(exclude={"now"})

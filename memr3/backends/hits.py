@@ -15,6 +15,8 @@ from memr3.times import parse_time
 from memr3.types import Snippet
 
 TEXT_KEYS = ("text", "page_content", "content", "document")
+_DEEPEST = 64  # levels of metadata; pydantic reads no JSON that is nested 200 deep
+_MOST_BITS = 14_000  # Python writes no integer of over 4,300 digits
 
 
 def to_snippets(hits: Any) -> list[Snippet]:
@@ -38,11 +40,12 @@ def _are_distances(scores: list[Any]) -> bool:
 def to_snippet(hit: Any) -> Snippet:
     """From a snippet, string, document, node, message, dict with "text", or (hit, score) pair."""
     if isinstance(hit, Snippet):
-        if not hit.metadata and hit.score is None and hit.text.isascii():
+        texts = {name: getattr(hit, name) for name in ("id", "text", "speaker", "session")}
+        odd = {name: mended(text) for name, text in texts.items() if text and not text.isascii()}
+        if not (odd or hit.metadata) and hit.score is None:
             return hit
-        text = mended(hit.text)
-        as_json = {"text": text, "score": _score(hit.score), "metadata": to_json(hit.metadata)}
-        return hit.model_copy(update=as_json)
+        as_json = {"score": _score(hit.score), "metadata": to_json(hit.metadata)}
+        return hit.model_copy(update=odd | as_json)
     if isinstance(hit, tuple) and len(hit) == 2 and isinstance(hit[1], Real):
         return to_snippet(hit[0]).model_copy(update={"score": _score(hit[1])})
     if isinstance(hit, str):
@@ -99,20 +102,41 @@ def content_id(*content: object) -> str:
 
 
 def to_json(metadata: Mapping[str, Any]) -> dict[str, Any]:
-    text = json.dumps(dict(metadata), default=_plain, skipkeys=True)
-    plain: dict[str, Any] = json.loads(text, parse_constant=lambda _: None)
+    """Return any metadata as plain JSON, so that no value in it can fail a run."""
+    plain: dict[str, Any] = _plain(metadata, ())
     return plain
 
 
-def _plain(value: Any) -> Any:
-    for method in ("tolist", "isoformat"):  # NumPy values, times
-        if hasattr(value, method):
-            return getattr(value, method)()
-    return list(value) if isinstance(value, set | frozenset) else str(value)
+def _plain(value: Any, parents: tuple[int, ...]) -> Any:
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, str):
+        return mended(value)
+    if isinstance(value, int):
+        return int(value) if value.bit_length() < _MOST_BITS else hex(value)
+    if isinstance(value, float):
+        return _score(value)
+    if len(parents) > _DEEPEST or id(value) in parents:
+        return None
+    parents += (id(value),)
+    if isinstance(value, Mapping):
+        return {_key(key): _plain(item, parents) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_plain(item, parents) for item in value]
+    with suppress(Exception):  # it is an outside object, whose methods may do anything
+        if hasattr(value, "tolist"):  # from NumPy
+            return _plain(value.tolist(), parents)
+        return mended(value.isoformat() if hasattr(value, "isoformat") else str(value))
+    return None
+
+
+def _key(key: Any) -> str:
+    plain = _plain(key, ())
+    return plain if isinstance(plain, str) else json.dumps(plain)
 
 
 def _name(value: Any) -> str | None:
-    return None if value is None else str(value)
+    return None if value is None else mended(str(value))
 
 
 def _score(value: Any) -> float | None:

@@ -1,46 +1,68 @@
 """A question and its scope, checked."""
 
+import json
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
+from uuid import UUID
 
 from pydantic import BaseModel
 
 from memr3.errors import InputError
 from memr3.messages import ROLES, mended
 from memr3.times import parse_period, parse_time
+from memr3.where import conditions
 
 
-class Question(BaseModel):
+class ScopedQuestion(BaseModel):
     text: str
     user: str | None = None
     session: str | None = None
+    speaker: str | None = None
+    where: dict[str, Any] | None = None
+    me: str | None = None  # the speaker whom "I" means
     since: datetime | None = None
     until: datetime | None = None
     now: datetime | None = None
     history: list[tuple[str, str]] = []
 
 
-def read_question(given: Mapping[str, Any]) -> Question:
-    """From the graph's input, which holds the arguments of `ask`."""
+def read_question(given: Mapping[str, Any]) -> ScopedQuestion:
+    """Check the graph's input, which holds the arguments of `ask`."""
     text = given.get("question")
     if not isinstance(text, str) or not text.strip():
         problem = "empty" if text is None or isinstance(text, str) else f"a {type(text).__name__}"
         raise InputError(f'the question is {problem}. Ask in words, as in "Where does Ana live?"')
-    for name in "user", "session":
-        value = given.get(name)
-        if value is not None and not (isinstance(value, str) and value):
-            raise InputError(f"{name} is {value!r}. Give a name as a string, or leave it out.")
     since, until = parse_period(given.get("since"), given.get("until"))
-    return Question(
+    return ScopedQuestion(
         text=mended(text.strip()),
-        user=given.get("user"),
-        session=given.get("session"),
+        user=_name(given.get("user"), "user"),
+        session=_name(given.get("session"), "session"),
+        me=_name(given.get("me"), "me"),
+        **read_filters(given.get("speaker"), given.get("where")),
         since=since,
         until=until,
         now=parse_time(given.get("now"), "now"),
         history=_history(given.get("history") or []),
     )
+
+
+def read_filters(speaker: Any, where: Any) -> dict[str, Any]:
+    """Check `speaker` and `where`, and return them as JSON under those names."""
+    conditions(where)
+    text = json.dumps(dict(where or {}), ensure_ascii=False)
+    if text != mended(text):
+        raise InputError("where holds half a surrogate pair, which no stored text can match.")
+    return {"speaker": _name(speaker, "speaker"), "where": json.loads(text) or None}
+
+
+def _name(value: Any, field: str) -> str | None:
+    """Return a name as a string. A session or a speaker may be a number or a UUID, as in `add`."""
+    if value is None or (isinstance(value, str) and value and value == mended(value)):
+        return value
+    if field != "user" and isinstance(value, int | UUID) and not isinstance(value, bool):
+        return str(value)
+    raise InputError(f"{field} is {value!r:.60}. Give a name as a string, or leave it out.")
 
 
 def _history(history: Any) -> list[tuple[str, str]]:

@@ -1,5 +1,6 @@
-"""The Router: a pure function from a run's progress to its next action."""
+"""The Router's rules. The Router and its picture both read this table."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from memr3.controller.settings import Settings
@@ -7,26 +8,58 @@ from memr3.controller.state import Progress
 from memr3.types import Action, StopReason
 
 
-class Route(NamedTuple):
-    action: Action
+class Rule(NamedTuple):
     reason: str
-    stop_reason: StopReason | None = None
+    action: Action
+    stop_reason: StopReason | None
+    matches: Callable[[Progress, Settings], object]
+    enabled: Callable[[Settings], object] = lambda s: s.max_rounds > 1  # can it ever match?
 
 
-def route(progress: Progress, settings: Settings) -> Route:
-    """The first rule that matches wins."""
-    may_reflect = progress["reflections"] < settings.max_reflections
-    if not progress["open_gaps"]:
-        return Route("answer", "no open gap", "complete")
-    if progress["spent"] or progress["rounds"] >= settings.max_rounds:
-        return Route("answer", f"{progress['spent'] or 'round'} budget spent", "budget")
-    if progress["empty_searches"] >= 2:
-        return Route("answer", "two empty searches in a row", "exhausted")
-    if progress["empty_searches"] and not progress["reflections"]:
-        return Route("reflect" if may_reflect else "retrieve", "the last search was empty")
-    if not may_reflect and (progress["reflections"] or progress["proposal"] == "reflect"):
-        return Route("retrieve", "reflection limit reached")
-    if progress["proposal"] == "answer":
-        return Route("answer", "the reasoner gave up", "unresolved")
-    action: Action = "reflect" if progress["proposal"] == "reflect" else "retrieve"
-    return Route(action, "the reasoner's proposal")
+def _may_reflect(progress: Progress, settings: Settings) -> bool:
+    return progress["reflections"] < settings.max_reflections
+
+
+def _just_searched_in_vain(progress: Progress) -> bool:
+    return progress["empty_searches"] > 0 and not progress["reflections"]
+
+
+# fmt: off
+RULES = (
+    Rule("no open gap", "answer", "complete",
+         lambda p, s: not p["open_gaps"], lambda s: True),
+    Rule("token budget spent", "answer", "budget",
+         lambda p, s: p["spent"] == "token", lambda s: s.token_budget),
+    Rule("time budget spent", "answer", "budget",
+         lambda p, s: p["spent"] == "time", lambda s: s.time_budget),
+    Rule("round budget spent", "answer", "budget",
+         lambda p, s: p["rounds"] >= s.max_rounds, lambda s: True),
+    Rule("two empty searches in a row", "answer", "exhausted",
+         lambda p, s: p["empty_searches"] >= 2),
+    Rule("the last search was empty", "reflect", None,
+         lambda p, s: _just_searched_in_vain(p) and _may_reflect(p, s),
+         lambda s: s.max_rounds > 1 and s.max_reflections),
+    Rule("the last search was empty", "retrieve", None,
+         lambda p, s: _just_searched_in_vain(p),
+         lambda s: s.max_rounds > 1 and not s.max_reflections),
+    Rule("reflection limit reached", "retrieve", None,
+         lambda p, s: not _may_reflect(p, s) and (p["reflections"] or p["proposal"] == "reflect")),
+    Rule("the reasoner gave up", "answer", "unresolved",
+         lambda p, s: p["proposal"] == "answer"),
+    Rule("the reasoner's proposal", "reflect", None,
+         lambda p, s: p["proposal"] == "reflect",
+         lambda s: s.max_rounds > 1 and s.max_reflections),
+    Rule("the reasoner's proposal", "retrieve", None,
+         lambda p, s: True),
+)
+# fmt: on
+
+
+def route(progress: Progress, settings: Settings) -> Rule:
+    """Return the first rule that matches."""
+    return next(rule for rule in RULES if rule.matches(progress, settings))
+
+
+def enabled_rules(settings: Settings) -> list[Rule]:
+    """Return the rules that can match under `settings`, the strongest first."""
+    return [rule for rule in RULES if rule.enabled(settings)]

@@ -17,7 +17,10 @@ Json = dict[str, Any]
 class Input(TypedDict, total=False):
     question: Annotated[str, EphemeralValue]
     user: Annotated[str | None, EphemeralValue]
-    session: Annotated[str | None, EphemeralValue]
+    session: Annotated[str | int | None, EphemeralValue]
+    speaker: Annotated[str | None, EphemeralValue]
+    where: Annotated[Json | None, EphemeralValue]
+    me: Annotated[str | None, EphemeralValue]
     since: Annotated[str | None, EphemeralValue]
     until: Annotated[str | None, EphemeralValue]
     now: Annotated[str | None, EphemeralValue]
@@ -40,8 +43,8 @@ class Progress(TypedDict):
     proposal: Action
 
 
-class Run(TypedDict):
-    question: Json  # a `Question`
+class RunState(TypedDict):
+    question: Json  # a `ScopedQuestion`
     gather: bool
     steps: list[Json]  # each a `Step`; snippets, evidence and gaps all follow from them
     progress: Progress
@@ -52,4 +55,4 @@ class Run(TypedDict):
 
 
 class State(Input, Output, total=False):
-    run: Annotated[Run, EphemeralValue]
+    run: Annotated[RunState, EphemeralValue]

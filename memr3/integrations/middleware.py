@@ -1,6 +1,6 @@
 """Middleware for LangChain's `create_agent`: recall before the model speaks, and remember."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Annotated, Any, NotRequired
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest
@@ -38,7 +38,12 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
     state_schema = _State
 
     def __init__(
-        self, loop: Runnable[Any, Any], memory: Any, user: str | None, max_tokens: int
+        self,
+        loop: Runnable[Any, Any],
+        memory: Any,
+        user: str | None,
+        max_tokens: int,
+        filters: Mapping[str, Any],
     ) -> None:
         if not (memory is None or isinstance(memory, Memory)):
             raise InputError(
@@ -51,6 +56,7 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
         self._memory = memory
         self._fixed_user = user_name(user)
         self._max_tokens = max_tokens
+        self._filters = filters
 
     def before_model(self, state: _State, runtime: Any) -> Update:
         return run_blocking(self.abefore_model(state, runtime))
@@ -92,6 +98,7 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
         chat = [(m.type, str(m.text)) for m in messages[:place] if m.type != "tool" and m.text]
         user = calling_user(self._fixed_user, get_config())
         given = asked_now(str(asked.text), user, history=chat[-_HISTORY_TURNS:], gather=True)
+        given |= self._filters
         output = await call(lambda: self._loop.invoke(given), lambda: self._loop.ainvoke(given))
         return asked.id, Answer.model_validate(output["answer"])
 

@@ -18,6 +18,7 @@ class MemR3Retriever(BaseRetriever):
     loop: Runnable[Any, Any] = Field(repr=False, exclude=True)
     k: int | None = None
     user: str | None = None
+    filters: Mapping[str, Any] = {}
 
     # LangChain does not hand the config on to `_get_relevant_documents`, and the user is in it.
     def invoke(
@@ -50,13 +51,15 @@ class MemR3Retriever(BaseRetriever):
                 f"the retriever has no option {min(unknown)!r}. It takes k, and its user from "
                 'the config: invoke(query, {"configurable": {"user": "ana"}}).'
             )
-        given = asked_now(query, calling_user(self.user, caller), gather=True)
+        given = asked_now(query, calling_user(self.user, caller), gather=True, **self.filters)
         config = patch_config(caller, callbacks=run_manager.get_child())
         return given, config, _checked(options.get("k", self.k))
 
 
-def memory_retriever(loop: Runnable[Any, Any], k: int | None, user: str | None) -> BaseRetriever:
-    return MemR3Retriever(loop=loop, k=_checked(k), user=user_name(user))
+def memory_retriever(
+    loop: Runnable[Any, Any], k: int | None, user: str | None, filters: Mapping[str, Any]
+) -> BaseRetriever:
+    return MemR3Retriever(loop=loop, k=_checked(k), user=user_name(user), filters=filters)
 
 
 def _checked(k: Any) -> int | None:

@@ -22,14 +22,18 @@ class _Arguments(BaseModel):
 
 
 def memory_tool(
-    loop: Runnable[Any, Any], name: str, description: str | None, user: str | None
+    loop: Runnable[Any, Any],
+    name: str,
+    description: str | None,
+    user: str | None,
+    filters: Mapping[str, Any],
 ) -> BaseTool:
     fixed = user_name(user)
 
     def asked(question: str, config: RunnableConfig) -> dict[str, Any]:
         if not question.strip():  # the model's mistake, so the model is told
             raise ToolException("The question is empty. Ask in words.")
-        return asked_now(question, calling_user(fixed, ensure_config(config)))
+        return asked_now(question, calling_user(fixed, ensure_config(config)), **filters)
 
     # The loop inherits the tool's own config, and so its place in a trace.
     def search(question: str, config: RunnableConfig) -> tuple[str, Answer]:

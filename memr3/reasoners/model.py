@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from memr3.calls import compute, needs_no_loop
 from memr3.llm.client import ChatClient
 from memr3.reasoners.model_prompt import answer_prompt, is_first_reading, label, reading_prompt
 from memr3.reasoners.model_reply import SCHEMA, to_reading, to_wording
@@ -18,12 +19,15 @@ class ModelReasoner:
         self._reader = reader
         self._answerer = answerer or reader
 
+    @needs_no_loop
     async def read(self, situation: Situation, snippets: Sequence[Snippet]) -> Reading:
         return await self._step(situation, snippets, reflecting=False)
 
+    @needs_no_loop
     async def reflect(self, situation: Situation, reread: Sequence[Snippet]) -> Reading:
         return await self._step(situation, reread, reflecting=True)
 
+    @needs_no_loop
     async def answer(self, situation: Situation) -> str:
         return await self._answerer.text(
             answer_prompt(situation), to_wording, usage=situation.usage, deadline=situation.deadline
@@ -35,7 +39,7 @@ class ModelReasoner:
         shown = label(snippets)
         first = is_first_reading(situation)
         return await self._reader.structured(
-            reading_prompt(situation, shown, reflecting=reflecting),
+            await compute(lambda: reading_prompt(situation, shown, reflecting=reflecting)),
             SCHEMA,
             lambda reply: to_reading(reply, shown, situation.gaps, first=first),
             usage=situation.usage,

@@ -65,7 +65,10 @@ class Reading:
 
 
 class Reasoner(Protocol):
-    """Methods wait only through `memr3.calls`, so they serve `ask` and `aask` alike."""
+    """Its methods may await anything: under `ask` they run on a background event loop.
+
+    One that waits only through `memr3.calls` can be marked `needs_no_loop`, which is quicker.
+    """
 
     extractive: bool
 

@@ -17,7 +17,7 @@ _COMMON = {"the", "and", "did", "does", "was", "has", "what", "when", "where", "
 
 
 @dataclass(frozen=True)
-class Move:
+class ScriptedReply:
     action: Action
     text: str = ""  # the query, or the answer
     gap: str | None = None
@@ -65,22 +65,22 @@ class Move:
         return [{"id": name, "text": text, "closed_by": closed_by} for name, text in gaps.items()]
 
 
-def retrieve(query: str, *, gap: str | None = None, quote: str | None = None) -> Move:
+def retrieve(query: str, *, gap: str | None = None, quote: str | None = None) -> ScriptedReply:
     """Take a quote, leave the gaps open (adding `gap`, if given) and search for `query`.
 
     The quote is by default the shown snippet that fits best. With `quote=""` none is taken.
     """
-    return Move("retrieve", query, gap, quote)
+    return ScriptedReply("retrieve", query, gap, quote)
 
 
-def reflect(*, gap: str | None = None, quote: str | None = None) -> Move:
+def reflect(*, gap: str | None = None, quote: str | None = None) -> ScriptedReply:
     """Like `retrieve`, but ask to think instead of searching."""
-    return Move("reflect", "", gap, quote)
+    return ScriptedReply("reflect", "", gap, quote)
 
 
-def answer(text: str, *, quote: str | None = None) -> Move:
+def answer(text: str, *, quote: str | None = None) -> ScriptedReply:
     """Take a quote, close every gap and answer with `text`, in the final wording too."""
-    return Move("answer", text, None, quote)
+    return ScriptedReply("answer", text, None, quote)
 
 
 def _words(text: str) -> set[str]:

@@ -3,7 +3,7 @@
 import json
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, Self
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
@@ -12,12 +12,12 @@ from pydantic import Field, PrivateAttr
 
 from memr3.errors import InputError
 from memr3.reasoners.model_prompt import instructions
-from memr3.testing.replies import Move
+from memr3.testing.replies import ScriptedReply
 
 Fixed = str | dict[str, Any] | list[Any] | AIMessage | Exception
 Reply = Fixed | Callable[[list[BaseMessage]], Any]
 
-_turn = threading.Lock()  # not a field, so that models can be copied
+_lock = threading.Lock()  # not a field, so that models can be copied
 
 
 class ScriptedModel(BaseChatModel):
@@ -43,6 +43,10 @@ class ScriptedModel(BaseChatModel):
     def _llm_type(self) -> str:
         return "scripted"
 
+    def bind_tools(self, tools: Sequence[Any], **options: Any) -> Self:
+        """Accept an agent's tools. To call one, script an `AIMessage` with `tool_calls`."""
+        return self
+
     def _generate(
         self,
         messages: list[BaseMessage],
@@ -50,7 +54,7 @@ class ScriptedModel(BaseChatModel):
         run_manager: Any = None,
         **kwargs: Any,
     ) -> ChatResult:
-        with _turn:
+        with _lock:
             self.calls.append(messages)
             reply = self._next(messages)
         while callable(reply) and not isinstance(reply, AIMessage | str):
@@ -68,7 +72,7 @@ class ScriptedModel(BaseChatModel):
         run_manager: Any = None,
         **kwargs: Any,
     ) -> ChatResult:
-        if all(isinstance(reply, Move) or not callable(reply) for reply in self.replies):
+        if all(isinstance(reply, ScriptedReply) or not callable(reply) for reply in self.replies):
             return self._generate(messages)
         return await super()._agenerate(messages)  # in a thread: the user's function may block
 
@@ -77,7 +81,7 @@ class ScriptedModel(BaseChatModel):
         if messages and messages[0].content == instructions("answer"):
             # One `answer` serves the last reading and the wording, however early the run ended.
             upcoming = script[min(used, len(script) - 1)]
-            if used and _is(script[used - 1], "answer") and isinstance(upcoming, Move):
+            if used and _is(script[used - 1], "answer") and isinstance(upcoming, ScriptedReply):
                 return script[used - 1]
             while used < len(script) and _is(script[used], "retrieve", "reflect"):
                 used += 1
@@ -86,4 +90,4 @@ class ScriptedModel(BaseChatModel):
 
 
 def _is(reply: Any, *actions: str) -> bool:
-    return isinstance(reply, Move) and reply.action in actions
+    return isinstance(reply, ScriptedReply) and reply.action in actions

@@ -91,10 +91,10 @@ def is_controller(subject: Any) -> bool:
 
 
 def of_controller(controller: Any) -> Diagram:
-    from memr3.viz.rules import router_rules
+    from memr3.controller.router import enabled_rules
 
     edges = {(e.source, e.target): e.data for e in controller.graph.get_graph().edges}
-    chosen = {action for rule in router_rules(controller._settings) for action in rule.actions}
+    chosen = {rule.action for rule in enabled_rules(controller._settings)}
     idle = {"retrieve", "reflect"} - chosen
     used = {e for e in edges if not ("router" in e and idle.intersection(e))}
     used.add(("retrieve", "router"))  # every run makes its first search
@@ -125,11 +125,9 @@ def failed(answer: Answer) -> bool:
         return False
     if (last := answer.steps[-1]).action != "answer":
         return True
-    from memr3.controller.settings import Settings
-    from memr3.viz.rules import router_rules
+    from memr3.controller.router import RULES
 
-    rules = router_rules(Settings(token_budget=1, time_budget=1))
-    return any(rule.reason == last.reason and rule.stop_reason != "unresolved" for rule in rules)
+    return any(rule.reason == last.reason and rule.stop_reason != "unresolved" for rule in RULES)
 
 
 def _of(subject: Any) -> Diagram:

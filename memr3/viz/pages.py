@@ -81,12 +81,12 @@ def answer_html(answer: Answer, status: Status | None = None) -> str:
 
 
 def graph_html(controller: Any) -> str:
-    from memr3.viz.rules import router_rules
+    from memr3.controller.router import enabled_rules
 
     settings = controller._settings
     return render(
         "controller.html",
         diagram=of_controller(controller),
-        rules=router_rules(settings),
+        rules=enabled_rules(settings),
         settings=settings,
     )

@@ -43,7 +43,7 @@ class Row(NamedTuple):
 
 @dataclass
 class GapLife:
-    """`opened` and `closed` are places in the run's steps."""
+    """A gap, with the positions of the steps that opened and closed it."""
 
     gap: Gap
     opened: int
@@ -61,7 +61,7 @@ class Exhibit(NamedTuple):
 
 
 class Trace:
-    """`status` is given for a run that has no answer yet."""
+    """What the templates show of a run. Pass `status` for one that has no answer yet."""
 
     def __init__(self, answer: Answer, status: Status | None = None) -> None:
         self.answer = answer
@@ -89,7 +89,7 @@ class Trace:
 
     @property
     def exhibits(self) -> tuple[list[Exhibit], list[Exhibit]]:
-        """Those on show and those folded. In JupyterLab a link cannot unfold its target."""
+        """Return the shown and the folded evidence. Cited items stay shown, for their links."""
         exhibits = list(self._exhibits())
         if len(exhibits) <= _MOST_EXHIBITS:
             return exhibits, []

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 
 import pytest
 
@@ -121,8 +122,15 @@ def test_when_time_runs_out_the_run_answers_with_what_it_has(mode, part, hang, h
     assert ("My sister is Rita." in found.text) == bool(found.evidence)
 
 
-def test_when_time_runs_out_in_the_wording_the_answer_is_quotes(mode, hanging_model):
-    reader, writer = ScriptedModel([answer("Rita")]), hanging_model(["hang"])
-    found = ask(mode, MemR3(Shelf(), reader, answer_model=writer, time_budget=0.5))
-    assert found.extractive
-    assert "My sister is Rita." in found.text or not writer.calls  # a stalled machine ends sooner
+def test_when_time_runs_out_in_the_wording_the_answer_is_quotes(mode, monkeypatch):
+    clock, ahead = time.monotonic, []
+
+    def take_an_hour(messages):
+        ahead.append(3600)
+        return TimeoutError()
+
+    monkeypatch.setattr(time, "monotonic", lambda: clock() + sum(ahead))
+    reader, writer = ScriptedModel([answer("Rita")]), ScriptedModel([take_an_hour])
+    found = ask(mode, MemR3(Shelf(), reader, answer_model=writer, time_budget=600))
+    assert (len(writer.calls), found.extractive) == (1, True)
+    assert "My sister is Rita." in found.text

@@ -50,7 +50,7 @@ def test_in_every_state_it_gives_a_reason_and_keeps_the_limits():
     states = product([0, 2], [1, 5, 6], range(3), range(3), [None, "token"], proposals)
     for values, most in product(states, range(3)):
         progress = dict(zip(ONGOING, values, strict=True))
-        action, reason, stop_reason = route(progress, Settings(max_reflections=most))
+        reason, action, stop_reason, *_ = route(progress, Settings(max_reflections=most))
         assert tuple(progress.values()) == values
         assert reason
         assert (action == "answer") == (stop_reason is not None)

@@ -194,6 +194,18 @@ def test_the_stream_has_each_node_and_no_model_tokens():
 
 def test_the_schemas_name_what_goes_in_and_out():
     graph = MemR3(Shelf()).graph
-    inputs = {"question", "user", "session", "since", "until", "now", "history", "gather"}
+    inputs = {
+        "speaker",
+        "where",
+        "me",
+        "question",
+        "user",
+        "session",
+        "since",
+        "until",
+        "now",
+        "history",
+        "gather",
+    }
     assert set(graph.get_input_jsonschema()["properties"]) == inputs
     assert set(graph.get_output_jsonschema()["properties"]) == {"answer"}

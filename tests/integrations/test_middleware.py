@@ -11,7 +11,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from memr3 import MemR3, MemR3Error
 from memr3.llm.tokens import count_tokens
 from memr3.testing import ScriptedModel, answer
-from tests.support.loop import Shelf, ToolModel, failing_once, run
+from tests.support.loop import Shelf, failing_once, run
 
 WHERE = "Where do I live?"
 
@@ -36,7 +36,7 @@ def calling(name, **arguments):
 
 
 def agent_over(memory, replies=("Noted.",), tools=(), checkpointer=None, before=(), **options):
-    model = ToolModel(replies)
+    model = ScriptedModel(replies)
     middleware = [*before, MemR3(memory).as_middleware(**options)]
     agent = create_agent(
         model, tools, system_prompt="Be brief.", middleware=middleware, checkpointer=checkpointer
@@ -153,7 +153,7 @@ def test_tool_calls_that_are_sent_again_are_remembered_once(memory):
 
 def test_one_recall_serves_every_model_call_of_a_turn(mode):
     reader = ScriptedModel([answer("Rita")])
-    model = ToolModel([calling("new_forecast", city="Porto"), "Sun."])
+    model = ScriptedModel([calling("new_forecast", city="Porto"), "Sun."])
     middleware = MemR3(Shelf(), reader).as_middleware(remember=False)
     agent = create_agent(model, [new_forecast], middleware=[middleware])
     run(mode, agent, {"messages": ["Who is my sister?"]})
@@ -163,7 +163,7 @@ def test_one_recall_serves_every_model_call_of_a_turn(mode):
 
 def test_the_agent_streams_only_its_own_messages():
     middleware = MemR3(Shelf(), ScriptedModel([answer("Rita")])).as_middleware(remember=False)
-    agent = create_agent(ToolModel(["Her."]), middleware=[middleware])
+    agent = create_agent(ScriptedModel(["Her."]), middleware=[middleware])
     stream = agent.stream({"messages": ["Who?"]}, stream_mode="messages", subgraphs=True)
     assert [message.content for _, (message, _) in stream] == ["Her."]
 
@@ -193,7 +193,10 @@ def test_recalled_text_stays_on_its_own_line():
 
 def test_what_is_recalled_fits_max_tokens():
     shelf = Shelf(["I live in Porto. " + "It rains a lot. " * 200, *["I live well."] * 4])
-    reader, model = ScriptedModel([answer("Porto", quote="I live in Porto.")]), ToolModel(["Ok."])
+    reader, model = (
+        ScriptedModel([answer("Porto", quote="I live in Porto.")]),
+        ScriptedModel(["Ok."]),
+    )
     middleware = MemR3(shelf, reader).as_middleware(remember=False, max_tokens=60)
     create_agent(model, middleware=[middleware]).invoke({"messages": [WHERE]})
     lines = model.calls[0][-1].text.splitlines()[1:-3]
@@ -217,7 +220,7 @@ def test_it_remembers_what_earlier_middleware_leaves(memory):
     earlier = [
         PIIMiddleware("email"),
         SummarizationMiddleware(
-            ToolModel(["Gist."]), trigger=("messages", 3), keep=("messages", 1)
+            ScriptedModel(["Gist."]), trigger=("messages", 3), keep=("messages", 1)
         ),
     ]
     agent, model = agent_over(memory, checkpointer=InMemorySaver(), before=earlier)

@@ -9,7 +9,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 
 from memr3 import Answer, MemR3, MemR3Error
 from memr3.testing import ScriptedModel, answer, retrieve
-from tests.support.loop import QUESTION, Shelf, ToolModel, endless, run
+from tests.support.loop import QUESTION, Shelf, endless, run
 
 WHERE = "Where do I live?"
 CITIES = {"Porto", "Leeds", "Oslo", "Lima"}
@@ -44,7 +44,7 @@ def tool_call(**arguments):
 
 
 def agent_with(tool, arguments, **options):
-    model = ToolModel([AIMessage("", tool_calls=[tool_call(**arguments)]), "Done."])
+    model = ScriptedModel([AIMessage("", tool_calls=[tool_call(**arguments)]), "Done."])
     return create_agent(model, [tool], **options)
 
 

@@ -4,7 +4,6 @@ import asyncio
 import itertools
 
 from memr3 import Snippet
-from memr3.testing import ScriptedModel
 
 QUESTION = "Where does Ana's sister work?"
 TEXTS = ["My sister is Rita.", "Rita works at the aquarium.", "Ben runs.", "Tom bakes bread."]
@@ -32,13 +31,6 @@ class Shelf:
 def endless():
     """A shelf that no run empties."""
     return Shelf([f"Note number {n}." for n in range(200)])
-
-
-class ToolModel(ScriptedModel):
-    """A scripted model that an agent may give tools."""
-
-    def bind_tools(self, tools, **options):
-        return self
 
 
 def failing_once(reply, error):

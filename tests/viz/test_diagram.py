@@ -1,16 +1,14 @@
 """The drawing is tied to the compiled graph, and the list of rules to the Router."""
 
-import inspect
 from itertools import product
 from xml.etree import ElementTree
 
 import pytest
 
 from memr3 import MemR3, viz
-from memr3.controller.router import route
+from memr3.controller.context import start_run
+from memr3.controller.router import enabled_rules, route
 from memr3.controller.settings import Settings
-from memr3.controller.turn import start_run
-from memr3.viz.rules import router_rules
 from tests.viz import runs
 
 
@@ -46,17 +44,14 @@ def test_the_rules_shown_are_all_that_the_router_has(reflections):
     }
     assert values.keys() == start_run({"question": "Why?"})["progress"].keys()
     cases = (dict(zip(values, case, strict=True)) for case in product(*values.values()))
-    shown = {(a, r.reason, r.stop_reason) for r in router_rules(settings) for a in r.actions}
-    assert shown == {route(case, settings) for case in cases}
+    assert set(enabled_rules(settings)) == {route(case, settings) for case in cases}
 
 
 def test_the_rules_are_shown_in_the_routers_order():
-    reasons = [rule.reason for rule in router_rules(Settings())]
-    source, html = inspect.getsource(route), MemR3(runs.pages())._repr_html_()
-    in_source = [source.index(reason.removeprefix("round")) for reason in reasons]
-    in_html = [html.index(reason.replace("'", "&#39;")) for reason in reasons]
-    assert in_source == sorted(in_source)
-    assert in_html == sorted(in_html)
+    html = MemR3(runs.pages())._repr_html_().replace("&#39;", "'")
+    places = [html.index(rule.reason) for rule in enabled_rules(Settings())]
+    assert places == sorted(places)
+    assert "token budget" not in html
 
 
 def test_settings_show_and_a_node_that_cannot_run_is_faded():

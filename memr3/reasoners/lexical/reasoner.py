@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from memr3.calls import compute, needs_no_loop
 from memr3.reader.asked import Asked, Terms
 from memr3.reasoners.extractive import quoted_answer
 from memr3.reasoners.lexical.choosing import choose, quote
@@ -26,13 +27,16 @@ class LexicalReasoner:
         self._wording = wording
         self.extractive = wording is None
 
+    @needs_no_loop
     async def read(self, situation: Situation, snippets: Sequence[Snippet]) -> Reading:
-        return _Review(situation, snippets).reading()
+        return await compute(lambda: _Review(situation, snippets).reading())
 
+    @needs_no_loop
     async def reflect(self, situation: Situation, reread: Sequence[Snippet]) -> Reading:
         """Every reading looks at all that the run has seen, so this only finds another query."""
-        return _Review(situation, []).reading()
+        return await compute(lambda: _Review(situation, []).reading())
 
+    @needs_no_loop
     async def answer(self, situation: Situation) -> str:
         if self._wording:
             return await self._wording.answer(situation)

@@ -1,4 +1,4 @@
-"""One node's turn at the state: load the run, record a step, and hand the run on."""
+"""A node's working state: it loads the run, records one step, and hands the run on."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 from pydantic import TypeAdapter
 
-from memr3.controller.question import Question, read_question
+from memr3.controller.question import ScopedQuestion, read_question
 from memr3.controller.settings import Settings
-from memr3.controller.state import Run, State
+from memr3.controller.state import RunState, State
 from memr3.controller.tracker import Tracker
 from memr3.errors import MemR3Error, OutOfTimeError
 from memr3.reasoners.extractive import NOTHING_READ, quoted_answer
@@ -18,7 +18,7 @@ from memr3.types import Action, Answer, Step, StopReason, Usage
 _STEPS = TypeAdapter(list[Step])
 
 
-def start_run(state: State) -> Run:
+def start_run(state: State) -> RunState:
     return {
         "question": read_question(state).model_dump(mode="json"),
         "gather": bool(state.get("gather")),
@@ -38,13 +38,13 @@ def start_run(state: State) -> Run:
     }
 
 
-class Turn:
-    def __init__(self, run: Run, settings: Settings, action: Action) -> None:
+class StepContext:
+    def __init__(self, run: RunState, settings: Settings, action: Action) -> None:
         self._began = time.monotonic()
         self._settings = settings
         self.progress = run["progress"].copy()
-        self.run: Run = {**run, "progress": self.progress, "draft": None}
-        self.question = Question.model_validate(run["question"])
+        self.run: RunState = {**run, "progress": self.progress, "draft": None}
+        self.question = ScopedQuestion.model_validate(run["question"])
         self.earlier: Sequence[Step] = _STEPS.validate_python(run["steps"])
         self.tracker = Tracker(self.question.text, self.earlier)
         self.step = Step(action=action, reason=run["reason"])
@@ -83,7 +83,7 @@ class Turn:
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
-        """Running out of time ends the step. An error leaves with what the run had."""
+        """End the step if time runs out. Give any other error the run so far, as its `partial`."""
         try:
             yield
             self.seconds_left()
@@ -93,14 +93,14 @@ class Turn:
             error.partial = self.answer("unresolved")
             raise
 
-    def finish(self) -> Run:
+    def finish(self) -> RunState:
         self._close_step()
         self.progress["open_gaps"] = len(self.tracker.open_gaps)
         self.run["steps"] = [*self.run["steps"], self.step.model_dump(mode="json")]
         return self.run
 
     def answer(self, stop_reason: StopReason, text: str | None = None) -> Answer:
-        """The run up to and with this step. With no `text`, the evidence is quoted."""
+        """Return the run so far, this step included. With no `text`, the evidence is quoted."""
         self._close_step()
         steps = [*self.earlier, self.step]
         usage = sum((step.usage for step in self.earlier), Usage()) + self.step.usage
