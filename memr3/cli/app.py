@@ -11,9 +11,8 @@ import typer
 
 import memr3
 from memr3.cli import commands
-from memr3.cli.terminal import warn
+from memr3.cli.terminal import say_error, warn
 from memr3.errors import MemR3Error
-from memr3.printable import one_line
 
 _HELP = """Find things in an assistant's long-term memory, with evidence you can check.
 
@@ -85,5 +84,5 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    print(f"Error: {one_line(message)}", file=sys.stderr)
+    say_error(message)
     sys.exit(status)

@@ -1,13 +1,17 @@
-"""Options that several commands share. Each has a `MEMR3_*` variable."""
+"""Options that several commands share."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 Db = Annotated[
-    Path | None,
-    Option("--db", envvar="MEMR3_DB", help="The store. By default, one in your data folder."),
+    str | None,  # `Path` would turn a URL's two slashes into one
+    Option(
+        "--db",
+        envvar="MEMR3_DB",
+        metavar="FILE",
+        help="The store. By default, one in your data folder.",
+    ),
 ]
 User = Annotated[
     str | None,

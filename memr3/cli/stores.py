@@ -1,33 +1,50 @@
-"""Opening the store that the options name."""
+"""Opens the store that the options name, and checks that the names they give are in it."""
 
+import re
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from memr3.cli.terminal import without_passwords
 from memr3.errors import InputError
 
 if TYPE_CHECKING:
     from memr3.memory.store import Memory
 
 _MOST_LISTED = 10
+_URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 
 
-def store_path(db: Path | None) -> Path:
-    from platformdirs import user_data_path
+def store_location(db: str | Path | None) -> str | Path:
+    """A URL as it was given, or else a file's path."""
+    if db is None:
+        from platformdirs import user_data_path
 
-    return db.expanduser() if db else user_data_path("memr3", appauthor=False) / "memory.db"
+        return user_data_path("memr3", appauthor=False) / "memory.db"
+    return db if isinstance(db, str) and _URL.match(db) else Path(db).expanduser()
+
+
+def store_name(db: str | None) -> str:
+    """The location, fit to print."""
+    return without_passwords(str(store_location(db)))
+
+
+def is_missing(db: str | Path | None) -> bool:
+    """Whether opening this store would make a new file."""
+    return isinstance(location := store_location(db), Path) and not location.exists()
 
 
 def open_store(
-    db: Path | None, no_embeddings: bool, *, create: bool = False, **layers: Any
+    db: str | Path | None, no_embeddings: bool, *, create: bool = False, **layers: Any
 ) -> "Memory":
-    path = store_path(db)
-    if not create and not path.exists():
+    location = store_location(db)
+    if not create and is_missing(db):
         where = f" --db {shlex.quote(str(db))}" if db else ""
-        raise InputError(f"no store at {path}. Create it with: memr3 import FILE{where}")
+        raise InputError(f"no store at {location}. Create it with: memr3 import FILE{where}")
     from memr3.memory.store import Memory
 
-    return Memory(path, embeddings=None if no_embeddings else "auto", **layers)
+    return Memory(location, embeddings=None if no_embeddings else "auto", **layers)
 
 
 def require_user(memory: "Memory", user: str | None) -> None:
@@ -37,8 +54,27 @@ def require_user(memory: "Memory", user: str | None) -> None:
     if not known:
         raise InputError("the store is empty. Fill it with: memr3 import FILE")
     if name not in known:
-        more = f" and {len(known) - _MOST_LISTED:,} more" if len(known) > _MOST_LISTED else ""
+        raise InputError(f'the store has no user "{name}". {_choices("--user", name, known)}')
+
+
+def require_session(memory: "Memory", user: str | None, session: str | None) -> None:
+    if session is None:
+        return
+    known = [each.name for each in memory.sessions(user=user) if each.name is not None]
+    if session not in known:
         raise InputError(
-            f'the store has no user "{name}". '
-            f"Pass --user with one of: {', '.join(known[:_MOST_LISTED])}{more}."
+            f'there is no session "{session}". {_choices("--session", session, known)} '
+            "See: memr3 list sessions"
         )
+
+
+def _choices(flag: str, given: str, known: Sequence[str]) -> str:
+    """Advice that lists the known names. Of many, it lists those most like the one given."""
+    from difflib import get_close_matches
+
+    if not known:
+        return f"The messages name none, so leave {flag} out."
+    if len(known) <= _MOST_LISTED:
+        return f"Pass {flag} with one of: {', '.join(known)}."
+    listed = [*dict.fromkeys([*get_close_matches(given, known), *known])][:_MOST_LISTED]
+    return f"Pass {flag} with one of: {', '.join(listed)} and {len(known) - len(listed):,} more."

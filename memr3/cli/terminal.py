@@ -1,5 +1,6 @@
 """Writing to a terminal. Results go to stdout, and progress to stderr."""
 
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,7 +8,10 @@ from typing import Any
 
 import typer
 
-from memr3.printable import one_line
+from memr3.printable import one_line, printable
+
+# A URL's password runs to its last "@". `Path` may have made one slash of its two.
+_PASSWORD = re.compile(r"(\w:/+[^\s:/]*:)\S*(?=@)|((?i:password)=)[^\s&]+")
 
 
 def say(text: str = "", *, indent: int = 0, err: bool = False, **style: Any) -> None:
@@ -15,8 +19,22 @@ def say(text: str = "", *, indent: int = 0, err: bool = False, **style: Any) -> 
     typer.secho(" " * indent + one_line(text), err=err, **style)
 
 
+def say_block(text: str, *, indent: int = 0, **style: Any) -> None:
+    """Print text with its own lines and indentation, as code needs."""
+    for line in printable(text).strip("\n").split("\n"):
+        typer.secho(line and " " * indent + line, **style)
+
+
+def without_passwords(text: str) -> str:
+    return _PASSWORD.sub(r"\1\2***", text)
+
+
+def say_error(message: str) -> None:
+    print(f"Error: {one_line(without_passwords(message))}", file=sys.stderr)
+
+
 def warn(message: str) -> None:
-    print(f"Warning: {one_line(message)}", file=sys.stderr)
+    print(f"Warning: {one_line(without_passwords(message))}", file=sys.stderr)
 
 
 @contextmanager

@@ -98,6 +98,46 @@ def test_a_page_is_never_written_over_a_file_of_the_store(run, tmp_path, name):
     assert counts(run) == {"ana": 30, "default": 1}
 
 
+URLS = [
+    "postgresql://ana:s3cret@db.invalid:5432/chats?sslmode=require",
+    "postgres://ana:s3@c/ret@db.invalid/chats",
+    "postgresql://db.invalid/chats?password=s3cret&user=ana",
+]
+
+
+@pytest.mark.parametrize("url", URLS)
+@pytest.mark.parametrize("line", ["list", "chat", "import chat.txt --dry-run", "search Porto"])
+def test_a_url_reaches_the_store_unchanged_and_its_password_is_never_printed(
+    run, tmp_path, monkeypatch, url, line
+):
+    (tmp_path / "chat.txt").write_text("Hello.")
+    given, opened = [], Memory.__init__
+
+    def record(self, path, **options):
+        given.append(path)
+        opened(self, "my t.db", embeddings=None)
+
+    monkeypatch.setattr(Memory, "__init__", record)
+    status, out, err = run(f"{line} --db {url}")
+    assert (status, given) == (0, [url]) and "s3" not in out + err
+
+
+@pytest.mark.parametrize("url", URLS)
+@pytest.mark.parametrize("line", ["list --db x.db users", "import"])
+def test_an_error_hides_a_password(run, url, line):
+    status, _, err = run(f"{line} {url}")
+    assert status and "db.invalid" in err and "s3" not in err and "ret" not in err
+
+
+def test_code_is_listed_with_its_lines_and_its_chat(run):
+    with Memory("my t.db", embeddings=None) as memory:
+        code = {"id": "c", "text": "def zebra():\r\n\n    return  1", "time": "2024-05-01"}
+        memory.add({**code, "metadata": {"title": "Zoo\napp"}}, user="eve")
+    shown = 'c, 1 May 2024, in "Zoo app"\n  def zebra():\n\n      return  1\n'
+    assert run("list messages --user eve")[1] == shown
+    assert run("search zebra --user eve --no-embeddings")[1] == shown
+
+
 def test_the_command_that_the_mismatch_names_works(run):
     with Memory("my t.db", embeddings=HashEmbeddings()) as memory:
         memory.index()
@@ -116,6 +156,10 @@ def test_the_command_that_the_mismatch_names_works(run):
         ("list --user bob", "ana, default"),
         ("list --session s9", "memr3 list sessions"),
         ("forget --user bob --yes", "ana, default"),
+        ("search Porto --user ana --session s9", "one of: s0, s1, s2"),
+        ("ask Who? --user ana --session s9", "one of: s0, s1, s2"),
+        ("forget --user ana --session s9", "one of: s0, s1, s2"),
+        ("search Porto --session s0", "leave --session out"),
         ("forget --since soon", "ISO"),
         ("correct nope text", "no message"),
         ("export 'my t.db'", "the store itself"),

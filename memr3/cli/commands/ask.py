@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from memr3.cli import options
-from memr3.cli.stores import open_store, require_user
+from memr3.cli.stores import open_store, require_session, require_user
 from memr3.cli.terminal import say
 from memr3.cli.trace import follow, show_answer
 from memr3.errors import InputError, MemR3Error
@@ -56,6 +56,7 @@ def command(
     read_question({"question": question, "since": since, "until": until, "now": now})
     with open_store(db, no_embeddings, layers=layer, forgetting=forgetting) as memory:
         require_user(memory, user)
+        require_session(memory, user, session)
         if html:
             _check_page(html.expanduser())
         from memr3.api import MemR3

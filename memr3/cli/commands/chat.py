@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from memr3.cli import options
-from memr3.cli.stores import open_store, store_path
-from memr3.cli.terminal import say
+from memr3.cli.stores import open_store, store_name
+from memr3.cli.terminal import say, say_block, say_error
 from memr3.cli.trace import show_answer
 from memr3.errors import InputError, MemR3Error
-from memr3.printable import one_line
 
 if TYPE_CHECKING:
     from memr3.llm.client import ChatClient
@@ -52,13 +51,13 @@ def command(
     context.check(strategy, max_tokens, 1)
     name, client = user_name(user), chat_client(model, base_url=base_url, timeout=timeout)
     with open_store(db, no_embeddings, create=True, layers=layer, forgetting=forgetting) as memory:
-        say(f"Memory: {store_path(db)}. {_HELP}", err=True, dim=True)
+        say(f"Memory: {store_name(db)}. {_HELP}", err=True, dim=True)
         chat = _Chat(memory, name, session, client, strategy, max_tokens)
         for line in _lines():
             try:
                 chat.take(line)
             except MemR3Error as error:
-                print(f"Error: {one_line(str(error))}", file=sys.stderr)
+                say_error(str(error))
 
 
 def _lines() -> Iterator[str]:
@@ -128,8 +127,7 @@ class _Chat:
         prompt = merge_message_runs([SystemMessage(_SYSTEM), *recent])  # some servers need turns
         reply = run_blocking(client.text(prompt, usage=Usage()))
         self._store("assistant", reply)
-        for line in reply.splitlines():
-            say(line, indent=len(line) - len(line.lstrip(" ")))
+        say_block(reply)
 
     def _store(self, speaker: str, text: str) -> None:
         self._memory.add({"speaker": speaker, "text": text}, user=self._user, session=self._session)

@@ -6,7 +6,7 @@ import typer
 from typer import Argument, Option
 
 from memr3.cli import options
-from memr3.cli.stores import open_store, require_user
+from memr3.cli.stores import open_store, require_session, require_user
 from memr3.cli.terminal import say
 from memr3.cli.trace import count as counted
 from memr3.errors import InputError
@@ -46,6 +46,7 @@ def command(
         raise InputError("forget needs a target. Give ids, --session, --since, --until or --user.")
     with open_store(db, no_embeddings) as memory:
         require_user(memory, user)
+        require_session(memory, user, session)
         forget = partial(
             memory.forget, ids=named, session=session, user=user, since=since, until=until
         )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from memr3.cli import options
-from memr3.cli.stores import open_store, store_path
+from memr3.cli.stores import is_missing, open_store
 from memr3.cli.terminal import progress_bar, say
 from memr3.errors import InputError
 
@@ -100,9 +100,9 @@ def _columns(pairs: list[str]) -> dict[str, str] | None:
 
 
 @contextmanager
-def _store(db: Path | None, no_embeddings: bool, dry_run: bool) -> Iterator["Memory"]:
+def _store(db: str | None, no_embeddings: bool, dry_run: bool) -> Iterator["Memory"]:
     """A preview must not leave a new, empty store behind."""
-    if dry_run and not store_path(db).exists():
+    if dry_run and is_missing(db):
         with (
             TemporaryDirectory() as folder,
             open_store(Path(folder, "preview.db"), True, create=True) as memory,

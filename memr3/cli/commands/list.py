@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from memr3.cli import options
-from memr3.cli.stores import open_store, require_user, store_path
-from memr3.cli.terminal import say
+from memr3.cli.listing import show_messages
+from memr3.cli.stores import open_store, require_session, require_user, store_name
+from memr3.cli.terminal import say, say_block
 from memr3.cli.trace import count as counted
-from memr3.cli.trace import who_and_when
 from memr3.errors import InputError
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def command(
     for row in rows[:limit]:
         say(_line(row))
     messages = counted(sum(row["messages"] for row in rows), "message")
-    say(f"{counted(len(rows), kind[:-1])} and {messages} in {store_path(db)}", err=True)
+    say(f"{counted(len(rows), kind[:-1])} and {messages} in {store_name(db)}", err=True)
 
 
 def _users(memory: "Memory", only: str | None) -> Sequence[Row]:
@@ -122,8 +122,7 @@ def _list_derived(
         ids = one.metadata["message_ids"]
         if title:
             say(f"{title}, from {counted(len(ids), 'message')}", dim=True)
-            for line in one.text.splitlines():
-                say(line, indent=2)
+            say_block(one.text, indent=2)
         else:
             say(f"{one.text} [{', '.join(ids) or 'set by hand'}]")
     if not titled:
@@ -133,15 +132,8 @@ def _list_derived(
 def _list_messages(
     memory: "Memory", user: str | None, session: str | None, limit: int | None, as_json: bool
 ) -> None:
+    require_session(memory, user, session)
     messages = memory.messages(user=user, session=session)
-    if not messages and session is not None:
-        raise InputError(f'there is no session "{session}". See: memr3 list sessions')
-    if as_json:
-        print(
-            json.dumps([message.model_dump(mode="json") for message in messages[:limit]], indent=2)
-        )
-        return
-    for message in messages[:limit]:
-        say(", ".join([message.id, *who_and_when(message)]), dim=True)
-        say(message.text, indent=2)
-    say(counted(len(messages), "message"), err=True)
+    show_messages(messages[:limit], as_json)
+    if not as_json:
+        say(counted(len(messages), "message"), err=True)

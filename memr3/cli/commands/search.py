@@ -1,13 +1,12 @@
-import json
 from datetime import datetime
 from typing import Annotated
 
 from typer import Argument, Option
 
 from memr3.cli import options
-from memr3.cli.stores import open_store, require_user
+from memr3.cli.listing import show_messages
+from memr3.cli.stores import open_store, require_session, require_user
 from memr3.cli.terminal import say
-from memr3.cli.trace import who_and_when
 from memr3.errors import InputError
 
 
@@ -30,15 +29,11 @@ def command(
         raise InputError('the query is empty. Give some words, as in: memr3 search "Porto"')
     with open_store(db, no_embeddings, layers=layer, forgetting=forgetting) as memory:
         require_user(memory, user)
+        require_session(memory, user, session)
         asked_at = now or datetime.now().astimezone()
         hits = memory.search(
             query, k=k, user=user, session=session, since=since, until=until, now=asked_at
         )
-    if as_json:
-        print(json.dumps([hit.model_dump(mode="json") for hit in hits], indent=2))
-        return
-    for hit in hits:
-        say(", ".join([hit.id, *who_and_when(hit)]), dim=True)
-        say(hit.text, indent=2)
-    if not hits:
+    show_messages(hits, as_json)
+    if not (hits or as_json):
         say("Nothing matches.", err=True)
