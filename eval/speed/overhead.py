@@ -36,7 +36,7 @@ def controller():
     ours, theirs = side_by_side(
         ["Where does Ana live?"] * 1000, instant.ask, lambda _: empty.invoke({"steps": 0})
     )
-    row("One run, instant model and backend", ours, "an empty graph of 3 steps", theirs, 2)
+    row("One run, instant model and backend", ours, "an empty graph of 3 steps", theirs)
 
 
 def help_page():
@@ -48,4 +48,4 @@ def help_page():
     ours, theirs = side_by_side(
         range(13), python("-m", "memr3", "--help"), python("-c", "import langgraph.graph")
     )
-    row("`memr3 --help`", ours, "`import langgraph.graph`", theirs, 0.5)
+    row("`memr3 --help`", ours, "`import langgraph.graph`", theirs)

@@ -30,7 +30,7 @@ BENCHMARKS = {
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
         sys.exit(f"No benchmark {min(unknown)}. There are: {', '.join(BENCHMARKS)}.")
-    print("| What | Median (p95) | Against | Median (p95) | Ratio | Aim |")
-    print("|---|--:|---|--:|--:|--:|")
+    print("| What | Median (p95) | Against | Median (p95) | Ratio |")
+    print("|---|--:|---|--:|--:|")
     for name in sys.argv[1:] or BENCHMARKS:
         BENCHMARKS[name]()

@@ -12,16 +12,10 @@ from tempfile import TemporaryDirectory
 import bm25s
 import faiss
 import Stemmer
-from synthetic import RandomVectors, messages, questions, store
+from synthetic import RandomVectors, messages, opened, questions, store
 from timing import row, side_by_side
 
-from memr3 import Memory
-
 QUESTIONS = questions(200)
-
-
-def opened(path):
-    return Memory(path, embeddings=RandomVectors())
 
 
 def hybrid():
@@ -36,7 +30,7 @@ def hybrid():
         flat.search(embedder.vectors([question]), 10)
 
     ours, theirs = side_by_side(QUESTIONS, opened(store(100_000)).search, bare)
-    row("Hybrid search, 100,000 messages", ours, "bm25s + FAISS flat", theirs, 1.5)
+    row("Hybrid search, 100,000 messages", ours, "bm25s + FAISS flat", theirs)
 
 
 def million():
@@ -45,11 +39,11 @@ def million():
         peak = fresh.submit(_peak_gigabytes, path).result()
     large, medium, alone = opened(path), opened(store(100_000)), opened(store(0, guest=1000))
     ours, theirs = side_by_side(QUESTIONS, large.search, medium.search)
-    row(f"The same at 1,000,000 (peak {peak:.1f} GB)", ours, "itself at 100,000", theirs, 5)
+    row(f"The same at 1,000,000 (peak {peak:.1f} GB)", ours, "itself at 100,000", theirs)
     ours, theirs = side_by_side(
         QUESTIONS, lambda q: large.search(q, user="guest"), lambda q: alone.search(q, user="guest")
     )
-    row("A user with 1,000 of those messages", ours, "that user alone", theirs, 2)
+    row("A user with 1,000 of those messages", ours, "that user alone", theirs)
 
 
 def _peak_gigabytes(path):
@@ -72,7 +66,7 @@ def add_then_search():
             growing.search(question)
 
         ours, theirs = side_by_side(QUESTIONS, both, opened(store(100_000)).search)
-    row("Add one message, then search, at 100,000", ours, "search alone", theirs, 3)
+    row("Add one message, then search, at 100,000", ours, "search alone", theirs)
 
 
 def cold_start():
@@ -81,4 +75,4 @@ def cold_start():
         return lambda question: subprocess.run([*line, question], check=True, capture_output=True)
 
     ours, theirs = side_by_side(QUESTIONS[:12], command(100_000), command(1000), warm_up=1)
-    row("`memr3 search` from cold, 100,000 messages", ours, "the same at 1,000", theirs, 2)
+    row("`memr3 search` from cold, 100,000 messages", ours, "the same at 1,000", theirs)

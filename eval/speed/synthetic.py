@@ -2,14 +2,14 @@
 
 import zlib
 from datetime import datetime, timedelta
-from itertools import islice
+from functools import cache
+from itertools import islice, starmap
 
 import numpy as np
 from timing import CACHE
 
 from memr3 import Memory
-from memr3.llm.local import LocalEmbeddings
-from memr3.memory.passages import INDEX_VERSION
+from memr3.models import LocalEmbeddings
 
 _COMMON = "I the and to a it you that my of is was for so in we".split()
 _SYLLABLES = [c + v for c in "bdfgklmnprstvz" for v in "aeiou"]
@@ -54,16 +54,27 @@ class RandomVectors(LocalEmbeddings):
         return mixed / np.linalg.norm(mixed, axis=1, keepdims=True)
 
 
-def store(count, *, guest=0):
+def opened(path):
+    return Memory(path, embeddings=RandomVectors())
+
+
+@cache
+def store(count, *, guest=0, one_session=False, with_metadata=False):
     """The path of a store of `count` messages, with `guest` of the user "guest" among them."""
-    path = CACHE / f"{count}-{guest}-v{INDEX_VERSION}.db"
+
+    def shaped(n, turn):
+        turn |= {"session": "long"} if one_session else {}
+        return turn | ({"metadata": {"percentile": n % 100}} if with_metadata else {})
+
+    path = CACHE / f"{count}-{guest}{'-long' * one_session}{'-tagged' * with_metadata}.db"
     if not path.exists():
         building = path.with_suffix(".building")
-        with Memory(building, embeddings=RandomVectors()) as memory:
-            main, other = messages(count), messages(guest, seed=1)
+        with opened(building) as memory:
+            main, other = starmap(shaped, enumerate(messages(count))), messages(guest, seed=1)
             for _ in range(100):
                 memory.add(islice(main, count // 100))
                 memory.add(islice(other, guest // 100), user="guest")
-            memory.index()
         building.rename(path)
+    with opened(path) as memory:  # this also brings an older version's file up to date
+        memory.index()
     return path

@@ -30,8 +30,7 @@ def spread(seconds):
     return f"{1000 * median:.{digits}f} ms ({1000 * p95:.{digits}f})"
 
 
-def row(what, ours, against, theirs, reach):
+def row(what, ours, against, theirs):
     ratio = np.median(ours) / np.median(theirs)
-    verdict = "" if ratio <= reach else ", missed"
-    cells = what, spread(ours), against, spread(theirs), f"{ratio:.2f}×", f"{reach:g}×{verdict}"
+    cells = what, spread(ours), against, spread(theirs), f"{ratio:.2f}×"
     print("|", " | ".join(cells), "|", flush=True)

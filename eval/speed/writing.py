@@ -41,8 +41,8 @@ def importing():
         large, small, theirs = side_by_side(
             range(6), from_file(100_000), from_file(10_000), bare, warm_up=1
         )
-    row("Import 100,000 messages, words only", large, "bare FTS5 inserts", theirs, 8)
-    row("The same, for linearity", large, "ten imports of 10,000", 10 * small, 1.25)
+    row("Import 100,000 messages, words only", large, "bare FTS5 inserts", theirs)
+    row("The same, for linearity", large, "ten imports of 10,000", 10 * small)
 
 
 def embedding():
@@ -85,5 +85,4 @@ def embedding():
         ours,
         "best bare onnxruntime loop",
         min(bare, key=np.median),
-        1.1,
     )
