@@ -16,7 +16,7 @@ from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from memr3.llm.tokens import count_tokens
-from memr3.testing.replies import Move, answer
+from memr3.testing.replies import ScriptedReply, answer
 from memr3.testing.shown import read_prompt
 
 CHAT_PATH = "/v1/chat/completions"
@@ -107,7 +107,7 @@ class ChatServer:
         return self._resolve(reply, request)
 
     def _resolve(self, reply, request):
-        if isinstance(reply, Move):
+        if isinstance(reply, ScriptedReply):
             return Reply(reply.reply(shown_in(request)))
         if callable(reply):
             return self._resolve(reply(request), request)
