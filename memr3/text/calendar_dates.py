@@ -1,8 +1,10 @@
-"""Dates given by the calendar: "8 May 2023", "in June", "5月4日"."""
+"""Dates given by the calendar: "8 May 2023", "in June", "5月4日", "в мае"."""
 
 import re
+from collections.abc import Iterator
 from datetime import date
 
+from memr3.text.month_names import foreign_dates
 from memr3.text.numbers import CHINESE_NUMBER, read_number
 from memr3.text.periods import MONTHS, Mention, Period, day_of, month_of, year_of
 
@@ -23,28 +25,35 @@ _PATTERNS = [  # the most exact first: a later one cannot claim the same words
         rf"\b{_MONTH},? (?:of )?{_YEAR}",
         rf"\b(?P<season>{'|'.join(_SEASON_STARTS)}),? (?:of )?{_YEAR}",
         rf"\b(?:in|during|of|since|last|this|early|late|mid|until|before|after)[ -]{_MONTH}",
-        rf"(?:(?P<year>\d{{4}}) ?年 ?)?(?P<month>{CHINESE_NUMBER}) ?月"
-        rf"(?: ?(?P<day>{CHINESE_NUMBER}) ?[日号號])?",
+        rf"(?:(?P<year>\d{{4}}) ?[年년] ?)?(?P<month>{CHINESE_NUMBER}) ?[月월]"
+        rf"(?: ?(?P<day>{CHINESE_NUMBER}) ?[日号號일])?",
+        rf"(?:ngày {_DAY} )?tháng (?P<month>\d\d?)\b(?: năm {_YEAR})?",
         rf"(?<![\w-]){_YEAR}年?",
     )
 ]
+_WITH_A_DAY = 3  # the first so many patterns
 
 
 def calendar_dates(text: str) -> list[Mention]:
     found: list[Mention] = []
     claimed = bytearray(len(text))
-    for pattern in _PATTERNS:
-        for match in pattern.finditer(text):
-            if any(claimed[match.start() : match.end()]):
-                continue
-            parts = match.groupdict()
-            try:
-                period = _period(**parts)
-            except ValueError:  # 31 February
-                continue
-            claimed[match.start() : match.end()] = b"\1" * len(match[0])
-            found.append(Mention(*match.span(), period, any_year=not parts.get("year")))
+    for (start, stop), parts in _candidates(text):
+        if any(claimed[start:stop]):
+            continue
+        try:
+            period = _period(**parts)
+        except ValueError:  # 31 February
+            continue
+        claimed[start:stop] = b"\1" * (stop - start)
+        found.append(Mention(start, stop, period, any_year=not parts.get("year")))
     return sorted(found)
+
+
+def _candidates(text: str) -> Iterator[tuple[tuple[int, int], dict[str, str | None]]]:
+    for number, pattern in enumerate(_PATTERNS):
+        if number == _WITH_A_DAY:
+            yield from foreign_dates(text)
+        yield from ((match.span(), match.groupdict()) for match in pattern.finditer(text))
 
 
 def _period(

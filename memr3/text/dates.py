@@ -1,4 +1,4 @@
-"""Dates that a text speaks of, in English, Chinese and Japanese."""
+"""Dates that a text speaks of, by the calendar or relative to when it was said."""
 
 from datetime import datetime
 

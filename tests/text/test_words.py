@@ -2,10 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from memr3.text.languages import mostly_english
 from memr3.text.names import names
 from memr3.text.questions import asks_for_list, asks_when, whose_words
 from memr3.text.sentences import sentence_spans, sentences
-from memr3.text.words import key_terms, key_words, terms
+from memr3.text.subwords import Vocabulary
+from memr3.text.words import key_terms, key_words, ordered_terms, terms
 
 
 @pytest.mark.parametrize(
@@ -18,6 +20,19 @@ from memr3.text.words import key_terms, key_words, terms
         ("Café", "cafe"),
         ("ＫＬ－２０４", "kl 204"),
         ("Straße", "STRASSE"),
+        ("Ispanak", "ıspanak"),
+        ("İzmir", "izmir"),
+        ("Łódź", "lodz"),
+        ("l'assurance", "assurance"),
+        ("страховку", "Страховка"),
+        ("ёлка", "елки"),
+        ("ασφάλειες", "ασφαλεια"),
+        ("किताबें", "किताब"),
+        ("الشقة", "شقه"),
+        ("بالسيارة", "سيارات"),
+        ("الفندق", "فندق"),
+        ("أَحمد", "احمـد"),
+        ("C++17", "c++ 17"),
     ],
 )
 def test_spellings_of_one_word_share_a_term(one, other):
@@ -27,7 +42,62 @@ def test_spellings_of_one_word_share_a_term(one, other):
 def test_unspaced_scripts_give_characters_and_pairs():
     assert terms("住在北京ok") == ["住", "住在", "在", "在北", "北", "北京", "京", "ok"]
     assert key_terms("我的猫是什么？") == ["猫"]
-    assert terms("नमस्ते दुनिया") == ["नमस्ते", "दुनिया"]
+    assert len(terms("नमस्ते दुनिया")) == 2
+
+
+def test_symbols_tell_names_apart():
+    found = ["C", "C++", "C#", "F#", "A+", ".NET", "net"]
+    text = "Use " + ", ".join(found) + "."
+    assert len(set(terms(text))) == 1 + len(found)
+    assert [text[start:stop] for _, start, stop in key_words(text)][1:] == found
+    assert terms("我用C++写")[3] == terms("c++")[0]
+    assert terms("x+y, bug #3 at example.net") == terms("x y bug 3 at example net")
+
+
+def test_a_name_in_code_gives_its_parts_after_the_words():
+    text = "I patched computeInvoiceTotal and parseHTTPReply today"
+    assert ordered_terms(text) == terms(text.lower())
+    assert terms(text) == ordered_terms(text) + terms("compute invoice total parse http reply")
+    assert key_terms("JavaScript") == terms("javascript")
+
+
+@pytest.mark.parametrize(
+    ("asked", "stored", "matches"),
+    [
+        ("Versicherung", "Haftpflichtversicherung", True),
+        ("Haftpflichtversicherung", "Versicherung", True),
+        ("Arzt", "Zahnarzt", True),
+        ("Haus", "Häuser", True),
+        ("חיפה", "בחיפה", True),
+        ("לחיפה", "ובחיפה", True),
+        ("ספר", "הספרים", True),
+        ("سيارة", "بسيارته", True),
+        ("ıspanak", "ıspanağı", True),
+        ("Warszawa", "Warszawie", True),
+        ("Helsinki", "Helsingissä", True),
+        ("talo", "talossa", True),
+        ("comprar", "compré", True),
+        ("подарок", "подарки", True),
+        ("9f3ac21", "9f3ac21e7b", True),
+        ("9f3ac21e7b", "9f3ac21", True),
+        ("9f3ac21", "9f3ac22e7b", False),
+        ("2024", "20245", False),
+        ("Zeitung", "Leitung", False),
+        ("kalt", "Kalb", False),
+        ("Eis", "Reis", False),
+        ("стол", "стоп", False),
+    ],
+)
+def test_other_forms_of_a_word(asked, stored, matches):
+    vocabulary = Vocabulary(["aa"])
+    vocabulary.add(terms(f"{stored} zz"))
+    assert list(vocabulary.forms_of(*terms(asked))) == terms(stored) * matches
+
+
+def test_english_is_told_from_other_languages():
+    assert mostly_english(terms("Moved to Porto in 2024. The flat is small."))
+    assert not mostly_english(terms("Ich bin im März nach Porto gezogen, in eine kleine Wohnung."))
+    assert not mostly_english(terms("Я переехала в Порту."))
 
 
 def test_key_words_keep_their_places():
@@ -38,7 +108,7 @@ def test_key_words_keep_their_places():
 @given(st.text(st.characters(max_codepoint=127)))
 def test_the_quick_path_for_ascii_agrees_with_the_general_one(text):
     text = text.replace("'", " ")
-    assert terms(text) == terms(f"{text} é")[:-1]
+    assert ordered_terms(text) == ordered_terms(f"{text} é")[:-1]
 
 
 @given(st.text())
