@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from langchain_core.retrievers import BaseRetriever
     from langchain_core.tools import BaseTool
 
-    from memr3.memory.layers.caching import AnswerCache
+    from memr3.memory.layers.answer_cache import AnswerCache
     from memr3.memory.store import Memory
 
 
@@ -107,9 +107,9 @@ class MemR3:
         )
         self._cache: AnswerCache | None = None
         if cache:
-            from memr3.memory.layers import caching
+            from memr3.memory.layers import answer_cache
 
-            self._cache = caching.AnswerCache(backend, (model, answer_model, base_url), hints)
+            self._cache = answer_cache.AnswerCache(backend, (model, answer_model, base_url), hints)
 
     @classmethod
     def paper(

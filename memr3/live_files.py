@@ -30,10 +30,9 @@ def is_live(path: str | os.PathLike[str]) -> bool:
     files = {f"{store}{ending}" for store in stores if store for ending in _ENDINGS}
     if not files:
         return False
-    identity = _identity(path)
-    if identity is None:  # a side file that SQLite has yet to make
+    if (file := identity(path)) is None:  # a side file that SQLite has yet to make
         return os.path.realpath(path) in files
-    return identity in map(_identity, files)
+    return file in map(identity, files)
 
 
 def refuse_live(path: str | os.PathLike[str]) -> None:
@@ -44,7 +43,8 @@ def refuse_live(path: str | os.PathLike[str]) -> None:
         )
 
 
-def _identity(path: str | os.PathLike[str]) -> tuple[int, int] | None:
+def identity(path: str | os.PathLike[str]) -> tuple[int, int] | None:
+    """The device and inode, which all of a file's names share. None if it is not there."""
     try:
         status = Path(path).stat()
     except (OSError, ValueError):

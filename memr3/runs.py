@@ -13,8 +13,7 @@ from memr3.controller.settings import Settings
 from memr3.types import Answer, Step
 
 if TYPE_CHECKING:
-    from memr3.memory.layers.answers import Entry
-    from memr3.memory.layers.caching import AnswerCache
+    from memr3.memory.layers.answer_cache import AnswerCache, Entry
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
 Arguments = dict[str, Any]

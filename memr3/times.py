@@ -13,6 +13,8 @@ _BARE_DAY = re.compile(r"\d{4}-?\d\d-?\d\d")
 
 def parse_time(value: When | None, name: str = "time", *, day_end: bool = False) -> datetime | None:
     """Read a datetime, date or ISO string. With `day_end`, a bare date means its last moment."""
+    if isinstance(value, datetime) and value != value:  # pandas.NaT
+        raise InputError(f"{name} is NaT, which is not a time. Give None where there is no time.")
     if value is None or isinstance(value, datetime):
         return value
     if isinstance(value, date):

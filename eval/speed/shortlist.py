@@ -6,7 +6,8 @@ from timing import CACHE, DATA
 from memr3 import Memory
 from memr3.eval.datasets import load
 from memr3.llm.local import LocalEmbeddings
-from memr3.memory import vectors as module
+from memr3.memory.search import vectors as module
+from memr3.memory.search.corpus import Corpus
 from memr3.text.sentences import sentences
 
 COUNT = 20_000
@@ -23,7 +24,7 @@ def recall():
         memory.add({"id": str(n), "text": text} for n, text in enumerate(texts))
         memory.index()
         memory.search("load the vectors")
-        index = memory._searcher._corpora["default"].vectors
+        index = memory._access.view("default", lambda view: view.cached(Corpus).vectors)
     queries = LocalEmbeddings().vectors(asked)
     exact = [np.argsort(-index.cosines(q, np.arange(len(texts))))[:10] for q in queries]
 

@@ -1,4 +1,4 @@
-"""Fit the store's ranking weights on the tuning data, and write memr3/memory/weights.json.
+"""Fit the store's ranking weights on the tuning data, and write memr3/memory/search/weights.json.
 
     python eval/tuning/fit.py DATA_FOLDER
 
@@ -9,6 +9,7 @@ the gold turns. LoCoMo's test half is never loaded. The first run embeds for abo
 import json
 import random
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,10 +18,12 @@ from scipy.optimize import minimize
 from memr3 import Memory, Request
 from memr3.eval.cache import cache_folder
 from memr3.eval.datasets import load
-from memr3.memory.passages import INDEX_VERSION
-from memr3.memory.ranking import WEIGHTS_FILE
-from memr3.memory.reading import key_ranges
-from memr3.memory.writing import write_messages
+from memr3.memory.ingest.passages import INDEX_VERSION
+from memr3.memory.ingest.writer import write_messages
+from memr3.memory.search.corpus import Corpus
+from memr3.memory.search.ranker import WEIGHTS_FILE
+from memr3.memory.search.scope import Search
+from memr3.memory.snippets import passage_ranges
 from memr3.messages import Message
 
 # How much one question counts, so that the largest set does not decide alone.
@@ -39,16 +42,19 @@ def examples(name, folder, with_vectors):
         for user, turns in data.haystacks.items():
             if is_cut:
                 turns = cut(turns, [g for q in questions if q.haystack == user for g in q.gold])
-            with memory._database.write() as db:  # `add` would stamp documents with today's time
+            with memory._storage.write() as tx:  # `add` would stamp documents with today's time
                 rows = [Message(t.text, t.id, t.speaker, t.time, t.session) for t in turns]
-                write_messages(db, rows, user)
+                write_messages(tx, rows, user)
         memory.index()
         for question in questions:
             request = Request(question.text, 64, user=question.haystack, now=question.now)
-            with memory._searcher.pooled(request) as pooled:
-                gold = pooled and gold_shares(pooled, question)
-            if pooled and gold.any():
-                yield pooled.pool.signals, gold * SETS[name] / gold.sum()
+            search = Search.of(request)
+            vector = memory._searcher.query_vector(search)
+            found = memory._access.view(
+                search.user, partial(example, memory, search, vector, question)
+            )
+            if found and found[1].any():
+                yield found[0], found[1] * SETS[name] / found[1].sum()
 
 
 def cut(turns, gold):
@@ -58,14 +64,16 @@ def cut(turns, gold):
     return [turn for turn in turns if turn.session in kept]
 
 
-def gold_shares(pooled, question):
-    keys = pooled.corpus.keys[pooled.pool.rows]
+def example(memory, search, vector, question, view):
+    if (pool := memory._searcher.pool(search, vector, view)) is None:
+        return None
+    keys = view.cached(Corpus).keys[pool.rows]
     shares = np.zeros(len(keys))
     ids = [turn.id for turn in question.gold]
-    for first, last in key_ranges(pooled.db, pooled.corpus.user.key, ids):
+    for first, last in passage_ranges(view.snapshot, view.user, ids).values():
         parts = (keys >= first) & (keys <= last)
         shares[parts] = 1 / max(1, parts.sum())
-    return shares
+    return pool.signals, shares
 
 
 def fit(found):

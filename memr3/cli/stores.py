@@ -48,7 +48,7 @@ def open_store(
 
 
 def require_user(memory: "Memory", user: str | None) -> None:
-    from memr3.memory.users import user_name
+    from memr3.memory.arguments import user_name
 
     name, known = user_name(user), memory.users()
     if not known:

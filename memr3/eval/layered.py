@@ -7,6 +7,7 @@ from typing import Any
 
 from memr3.eval.retrievers import fill
 from memr3.memory.layers.stack import LAYERS
+from memr3.memory.search.scope import Search
 from memr3.memory.store import Memory
 from memr3.times import instant
 from memr3.types import Request, Snippet, Usage
@@ -45,8 +46,8 @@ class Layered:
 
     def retrieve(self, request: Request) -> list[Snippet]:
         return self._copy._stack.search(
-            replace(request, now=request.now or self._latest),
-            lambda wider: self._store.retrieve(replace(wider, now=request.now)),
+            Search.of(replace(request, now=request.now or self._latest)),
+            lambda wider: self._store.retrieve(replace(wider.request, now=request.now)),
         )
 
     def unbilled(self) -> Usage:

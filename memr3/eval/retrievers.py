@@ -15,8 +15,8 @@ from memr3.eval.cache import cache_folder
 from memr3.eval.data import digest
 from memr3.eval.local_models import LocalModels
 from memr3.extras import require
-from memr3.memory.passages import INDEX_VERSION
-from memr3.memory.schema import MIGRATIONS
+from memr3.memory.ingest.passages import INDEX_VERSION
+from memr3.memory.storage.sqlite.schema import MIGRATIONS
 from memr3.memory.store import Memory
 from memr3.types import Snippet
 

@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
 from memr3.integrations.tool import is_answer
+from memr3.memory.ingest.tool_calls import own_words
 from memr3.memory.store import Memory
-from memr3.memory.tool_calls import own_words
 
 
 def is_from_user(message: BaseMessage) -> bool:

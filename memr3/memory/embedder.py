@@ -1,8 +1,7 @@
-"""Which embedder a store uses, and the record of it in the file."""
+"""Which embedder a store uses, and the record of it in the store."""
 
 import json
 import shlex
-import sqlite3
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,9 +12,13 @@ import numpy as np
 from memr3.errors import InputError, MemR3Error, MemR3Warning, StoreError
 from memr3.llm.hub import ModelUnavailableError
 from memr3.llm.local import DEFAULT_EMBEDDER, MULTILINGUAL_EMBEDDER, LocalEmbeddings, Vector
-from memr3.memory.database import SHORT_WAIT, Database, save_setting, setting
-from memr3.memory.faults import CannotWriteError
-from memr3.memory.users import mark_all_changed
+from memr3.memory.storage.protocol import (
+    SHORT_WAIT,
+    CannotWriteError,
+    Snapshot,
+    Storage,
+    Transaction,
+)
 
 _WORDS_ONLY = "null"
 _BUILT_IN = "LocalEmbeddings"
@@ -25,25 +28,44 @@ _NAMED = {"default": DEFAULT_EMBEDDER, "multilingual": MULTILINGUAL_EMBEDDER}
 class Embedder:
     """Unit vectors from any `Embeddings`, checked against what made the store's vectors."""
 
-    def __init__(self, database: Database, given: Any) -> None:
-        self._database = database
+    def __init__(self, storage: Storage, given: Any) -> None:
+        self._storage = storage
         self._is_auto = isinstance(given, str) and given == "auto"
-        self.model = None if self._is_auto else _as_model(given)
+        self.model = self._given = None if self._is_auto else _as_model(given)
         self._warned: set[str] = set()
         self._unavailable = False
-        with database.read() as db:
-            self._record = setting(db, "embedder")
-            is_new = not db.execute("SELECT 1 FROM users").fetchone()
-        if given is None and self._record is None and is_new:
-            with suppress(CannotWriteError), database.write(SHORT_WAIT) as db:
-                db.execute("INSERT OR IGNORE INTO settings VALUES ('embedder', ?)", [_WORDS_ONLY])
+        with storage.read() as snapshot:
+            self._record = snapshot.setting("embedder")
+            is_new = self._record is None and not snapshot.has_users()
+        if given is None and is_new:
+            with suppress(CannotWriteError), storage.write(SHORT_WAIT) as tx:
+                tx.save_setting("embedder", tx.setting("embedder") or _WORDS_ONLY)
         self._check_record(self._record)
 
-    def ready(self, *, asked_to_index: bool = False) -> bool:
-        """Whether there is a model to embed with. If there should be but is not, warn once."""
-        if self.model is None and not self._is_auto:
+    @property
+    def is_off(self) -> bool:
+        return self.model is None and not self._is_auto
+
+    def follow(self, snapshot: Snapshot, *, asked_to_index: bool = False) -> bool:
+        """Take up the model that the store names now, which another process may have changed.
+
+        Return whether there is one. It is not loaded yet.
+        """
+        if self.is_off:
             return False
-        self._follow_record(asked_to_index)
+        record = snapshot.setting("embedder")
+        if not self._is_auto:
+            self._check_record(record)
+        elif self.model is None or record != self._record:
+            made_by = json.loads(record or _WORDS_ONLY)
+            at_hand = [m for m in (self.model, self._given) if m and made_by]
+            fitting = [model for model in at_hand if _agree(made_by, _identity(model))]
+            self.model = fitting[0] if fitting else self._from_record(record, asked_to_index)
+        self._record = record
+        return self.model is not None and not self._unavailable
+
+    def ready(self, *, asked_to_index: bool = False) -> bool:
+        """Load the model, and return whether there is one. If it cannot be had, warn once."""
         if isinstance(self.model, LocalEmbeddings) and (asked_to_index or not self._unavailable):
             try:
                 self.model.load()
@@ -65,12 +87,11 @@ class Embedder:
         if model is not None:
             size = _embed(model, "embed_documents", ["a test"], 1).shape[1]
             record = json.dumps(_identity(model) | {"dimension": size})
-        with self._database.write() as db:
-            db.execute("DELETE FROM vectors")
-            db.execute("DELETE FROM settings WHERE name = 'embedded_through'")
-            save_setting(db, "embedder", record)
-            mark_all_changed(db)
-            self.model, self._record, self._unavailable = model, record, False
+        with self._storage.write() as tx:
+            tx.drop_vectors()
+            tx.save_setting("embedder", record)
+            self.model = self._given = model
+            self._record, self._unavailable = record, False
         return True
 
     def documents(self, texts: Sequence[str]) -> Vector:
@@ -82,30 +103,22 @@ class Embedder:
         vector: Vector = _embed(self.model, "embed_query", text, 1)[0]
         return vector
 
-    def confirm(self, db: sqlite3.Connection, dimension: int, *, record: bool = False) -> None:
-        """Refuse vectors that do not belong with the stored ones. The first ones set the record."""
-        mine = _identity(self.model) | {"dimension": dimension}
-        if made_by := json.loads(setting(db, "embedder") or _WORDS_ONLY):
-            self._check(made_by, mine)
-        elif record:
-            save_setting(db, "embedder", json.dumps(mine))
+    def confirm(self, snapshot: Snapshot, dimension: int) -> bool:
+        """Refuse vectors that do not belong with the stored ones. False if none were stored yet."""
+        if made_by := json.loads(snapshot.setting("embedder") or _WORDS_ONLY):
+            self._check(made_by, _identity(self.model) | {"dimension": dimension})
+        return bool(made_by)
+
+    def record(self, tx: Transaction, dimension: int) -> None:
+        """Like `confirm`, before storing vectors. The first ones set the record."""
+        if not self.confirm(tx, dimension):
+            mine = _identity(self.model) | {"dimension": dimension}
+            tx.save_setting("embedder", json.dumps(mine))
 
     def warn_once(self, topic: str, message: str) -> None:
         if topic not in self._warned:
             self._warned.add(topic)
             warnings.warn(message, MemR3Warning, stacklevel=2)
-
-    def _follow_record(self, asked_to_index: bool) -> None:
-        """Another process may have embedded the store afresh, with another model."""
-        with self._database.read() as db:
-            record = setting(db, "embedder")
-            if not self._is_auto:
-                self._check_record(record)
-            elif self.model is None or record != self._record:
-                made_by = json.loads(record or _WORDS_ONLY)
-                if not (self.model and made_by and _agree(made_by, _identity(self.model))):
-                    self.model = self._from_record(record, asked_to_index)
-            self._record = record
 
     def _from_record(self, record: str | None, asked_to_index: bool) -> LocalEmbeddings | None:
         if record is None or record == _WORDS_ONLY:
@@ -123,14 +136,14 @@ class Embedder:
     def _in_use(self) -> Any:
         if not self._is_auto:
             return self.model
-        with self._database.read() as db:
-            made_by = json.loads(setting(db, "embedder") or _WORDS_ONLY)
-        if made_by and made_by["class"] != _BUILT_IN and self.model is None:
-            raise StoreError(
-                f"this store's vectors were made by {_describe(made_by)}, which is not at hand. "
-                f"Pass it as Memory(path, embeddings=...). {self._remedy(None)}"
-            )
-        self._follow_record(asked_to_index=True)
+        with self._storage.read() as snapshot:
+            made_by = json.loads(snapshot.setting("embedder") or _WORDS_ONLY)
+            if made_by and made_by["class"] != _BUILT_IN and self.model is None:
+                raise StoreError(
+                    f"this store's vectors were made by {_describe(made_by)}, which is not at "
+                    f"hand. Pass it as Memory(path, embeddings=...). {self._remedy(None)}"
+                )
+            self.follow(snapshot, asked_to_index=True)
         return self.model
 
     def _check_record(self, record: str | None) -> None:
@@ -146,7 +159,7 @@ class Embedder:
 
     def _remedy(self, model: str | None) -> str:
         name = "multilingual" if model == MULTILINGUAL_EMBEDDER else "default"
-        path = shlex.quote(str(self._database.path))
+        path = shlex.quote(self._storage.name)
         return (
             "To embed it afresh, call Memory(path).index(rebuild=True, embeddings=...), or for a "
             f"built-in model run: memr3 index --rebuild --embeddings {name} --db {path}"

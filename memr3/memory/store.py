@@ -1,42 +1,54 @@
-"""`Memory`: the embedded store's front."""
+"""`Memory`: it checks arguments and delegates."""
 
-import os
-import sqlite3
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from numbers import Integral
 from os import PathLike
-from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from memr3.errors import InputError, MemR3Warning, StoreError
-from memr3.memory import backlog, changing, exporting, reading, repair
-from memr3.memory.backlog import Progress
-from memr3.memory.database import LONG_WAIT, SHORT_WAIT, Database
+from memr3.errors import InputError, MemR3Warning
+from memr3.memory import edits, export, snippets
+from memr3.memory.access import Access
+from memr3.memory.arguments import (
+    as_path,
+    id_list,
+    label,
+    no_such_message,
+    user_name,
+    whole_number,
+)
 from memr3.memory.embedder import Embedder
-from memr3.memory.faults import CannotWriteError, DamagedError
-from memr3.memory.intake import read_batch
+from memr3.memory.ingest import backlog
+from memr3.memory.ingest.backlog import Progress
+from memr3.memory.ingest.messages import read_batch
+from memr3.memory.ingest.writer import Report, write_messages
+from memr3.memory.layers import backup, fading
 from memr3.memory.layers.facts import Facts
-from memr3.memory.layers.front import LayeredMemory
-from memr3.memory.layers.records import Access
-from memr3.memory.layers.stack import Stack
-from memr3.memory.scrubbing import scrub
-from memr3.memory.searching import Reranker, Searcher
-from memr3.memory.users import find_user, label, user_name
-from memr3.memory.writing import Report, write_messages
-from memr3.text import words
+from memr3.memory.layers.stack import Stack, checked_layers, identity
+from memr3.memory.search.reranker import Reranker
+from memr3.memory.search.scope import Search
+from memr3.memory.search.searcher import Searcher
+from memr3.memory.storage import open_storage
+from memr3.memory.storage.protocol import Filter, Session, Snapshot
 from memr3.times import When, parse_period, parse_time
-from memr3.types import Request, Snippet
+from memr3.types import Order, Request, Snippet
+from memr3.where import Where
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
+    from langchain_core.messages import BaseMessage
 
-_WAIT_FOR_READERS = 30.0  # seconds
+    from memr3.memory.layers.clues import Clues
+    from memr3.memory.layers.consolidation import Consolidation
+
+Messages = Iterable[Any] | Mapping[str, Any] | str
+
+_MOST_RECALLED = 30
 
 
-class Memory(LayeredMemory):
+class Memory:
     """Messages in one SQLite file, searched by words and by meaning. Safe from several threads.
 
     Args:
@@ -49,10 +61,12 @@ class Memory(LayeredMemory):
         forgetting: The days in which a message that is never recalled fades to 37% of its strength.
 
     Wherever `user` is left out, it is the one user named "default". Only `export` then
-    covers all users.
+    covers all users. `session`, `since`, `until`, `speaker` and `where` are filters, and a message
+    must pass all that are given. `where` tests metadata: {"project": "x"}, {"n": {"$gte": 3}}.
     """
 
     round_tokens = 1280  # it serves single turns, so five of them would be a thin round
+    supports = frozenset({"user", "session", "since", "until", "speaker", "where", "order"})
 
     def __init__(
         self,
@@ -63,26 +77,21 @@ class Memory(LayeredMemory):
         layers: Iterable[str] | str | None = None,
         forgetting: float | None = None,
     ) -> None:
-        access = Access(self._read, self._write, self._write_if_free, self._erase)
-        self._stack = Stack(access, layers, forgetting, ranking=(embeddings, reranker))
-        self.facts = Facts(access, self._stack.graphs)
-        in_ram = path is None or path == ":memory:"
-        self._database = Database(None if in_ram else _as_path(path))
+        names = checked_layers(layers)
+        days = None if forgetting is None else fading.checked_days(forgetting)
+        self._storage = open_storage(path)
         try:
-            repair.check(self._database)
-            self._scrub_if_free()
-            self._embedder = Embedder(self._database, embeddings)
+            self._embedder = Embedder(self._storage, embeddings)
         except BaseException:
-            self._database.close()
+            self._storage.close()
             raise
-        self._searcher = Searcher(self._database, self._embedder, reranker)
+        self._access = Access(self._storage)
+        self._searcher = Searcher(self._access, self._embedder, reranker)
+        self._stack = Stack(self._access, names, days, ranking=(embeddings, reranker))
+        self.facts = Facts(self._access)
 
     def add(
-        self,
-        messages: Iterable[Any] | Mapping[str, Any] | str,
-        *,
-        user: str | None = None,
-        session: str | None = None,
+        self, messages: Messages, *, user: str | None = None, session: str | None = None
     ) -> Report:
         """Store messages, all or none. They are searchable by their words at once.
 
@@ -92,10 +101,15 @@ class Memory(LayeredMemory):
         name = user_name(user)
         skipped: Counter[str] = Counter()
         batch = list(read_batch(messages, session, skipped))
-        report = self._write(lambda db: write_messages(db, batch, name))
+        report = self._access.write(lambda tx: write_messages(tx, batch, name))
         report.ids = [str(message.id) for message in batch]
         report.count_skipped(skipped)
         return _warn_of(report)
+
+    async def aadd(self, messages: Messages, **options: Any) -> Report:
+        """`add`, for async code."""
+        report: Report = await _in_thread(self.add, messages, **options)
+        return report
 
     def import_file(
         self,
@@ -107,10 +121,10 @@ class Memory(LayeredMemory):
         **options: Any,
     ) -> Report:
         """Store the messages of a chat export, all or none. Importing it again changes nothing."""
-        from memr3.memory.importing import import_messages
+        from memr3.memory.ingest.imports import import_messages
 
-        work = partial(import_messages, self._database, _as_path(path), user, dry_run, progress)
-        return _warn_of(self._mending(lambda: work(options)))
+        arguments = self._storage, backup.restore, as_path(path), user, dry_run, progress, options
+        return _warn_of(self._access.repairing(lambda: import_messages(*arguments)))
 
     def index(
         self, *, rebuild: bool = False, embeddings: Any = "auto", progress: Progress | None = None
@@ -121,16 +135,15 @@ class Memory(LayeredMemory):
         names the store's embedder from now on.
         """
         if rebuild:
-            with self._database.write():  # refuse a read-only store before any work
-                pass
-            repair.rebuild(self._database)
+            self._access.check_writable()
+            self._storage.rebuild_index()
             self._embedder.start_afresh(embeddings)
-            self._scrub_if_free()
         elif not (isinstance(embeddings, str) and embeddings == "auto"):
             raise InputError("another embedder means embedding afresh. Add rebuild=True.")
         if embeddings is None:
             return 0
-        return self._mending(lambda: backlog.embed_all(self._database, self._embedder, progress))
+        embed_all = partial(backlog.embed_all, self._storage, self._embedder, progress)
+        return self._access.repairing(embed_all)
 
     def search(
         self,
@@ -142,42 +155,90 @@ class Memory(LayeredMemory):
         since: When | None = None,
         until: When | None = None,
         now: When | None = None,
+        speaker: str | None = None,
+        where: Where | None = None,
+        order: Order = "relevance",
     ) -> list[Snippet]:
-        """The best `k` passages. Filters apply first. `now` dates a query's "last week"."""
-        start, end = parse_period(since, until)
-        asked_at = parse_time(now, "now")
-        return self.retrieve(Request(query, k, frozenset(), user, session, start, end, asked_at))
+        """The best `k` passages. Filters apply first. `now` dates a query's "last week".
+
+        Words in double quotes must match as a phrase. With `order` "oldest" or "newest", the
+        messages that really match come by time. An empty query with a filter or an order matches
+        all.
+        """
+        (start, end), asked_at = parse_period(since, until), parse_time(now, "now")
+        request = Request(query, k, frozenset(), user, session, start, end, asked_at)
+        request = replace(request, speaker=speaker, where=where, order=order)
+        return self._search(Search.of(request).with_phrases())
+
+    async def asearch(self, query: str, **options: Any) -> list[Snippet]:
+        """`search`, for async code."""
+        hits: list[Snippet] = await _in_thread(self.search, query, **options)
+        return hits
 
     def retrieve(self, request: Request) -> list[Snippet]:
-        """The backend protocol: `search`, less the ids in `request.exclude`."""
-        if not isinstance(request.query, str):
-            raise InputError(f"the query is {request.query!r:.60}. Give a string.")
-        if not isinstance(request.k, Integral) or request.k < 1:
-            raise InputError(f"k is {request.k!r}. Give a whole number, 1 or more.")
-        return self._mending(lambda: self._stack.search(request, self._searcher.search))
+        """The backend protocol: `search`, less the ids in `request.exclude` and with no phrases."""
+        return self._search(Search.of(request))
 
-    def messages(self, *, user: str | None = None, session: str | None = None) -> list[Snippet]:
-        """Whole messages, by time, ties in the order added."""
-        session = None if session is None else label(session, "session")
+    def messages(
+        self,
+        *,
+        user: str | None = None,
+        session: str | None = None,
+        since: When | None = None,
+        until: When | None = None,
+        speaker: str | None = None,
+        where: Where | None = None,
+        limit: int | None = None,
+        after: str | None = None,
+    ) -> list[Snippet]:
+        """Whole messages, by time, ties in the order added.
 
-        def whole_messages(db: sqlite3.Connection) -> list[Snippet]:
-            found = find_user(db, user_name(user))
-            return list(reading.whole_messages(db, found.key, session)) if found else []
+        For pages, give `limit`, and as `after` the id that ended the page before.
+        """
+        page = partial(
+            snippets.page,
+            within=Filter.of(session, since, until, speaker, where),
+            limit=None if limit is None else whole_number(limit, "limit"),
+            after=None if after is None else label(after, "after"),
+        )
+        return self._access.read_user(user_name(user), page) or []
 
-        return self._read(whole_messages)
+    def get(self, id: str, *, user: str | None = None) -> Snippet | None:
+        """The whole message with this id, or with a passage that has it."""
+        find = partial(snippets.find, id_=label(id, "the id"))
+        message = self._access.read_user(user_name(user), find)
+        return snippets.as_snippet(message) if message else None
+
+    def around(
+        self, id: str, before: int = 3, after: int = 3, *, user: str | None = None
+    ) -> list[Snippet]:
+        """A message and its neighbours in its session, in spoken order."""
+        name, id_ = user_name(user), label(id, "the id")
+        around = partial(
+            snippets.around,
+            id_=id_,
+            before=whole_number(before, "before", 0),
+            after=whole_number(after, "after", 0),
+        )
+        if found := self._access.read_user(name, around):
+            return found
+        raise no_such_message(name, id_)
 
     def users(self) -> list[str]:
         """The names of the users who have something stored."""
-        with self._database.read() as db:
-            return [name for (name,) in db.execute("SELECT name FROM users ORDER BY name")]
+        return self._access.read(lambda snapshot: [user.name for user in snapshot.users()])
 
-    def sessions(self, *, user: str | None = None) -> list[exporting.Session]:
+    def sessions(self, *, user: str | None = None) -> list[Session]:
         """Each session's `name`, count of `messages`, and `first` and `last` time."""
-        return self._read(lambda db: exporting.sessions(db, user_name(user)))
+        return self._access.read_user(user_name(user), lambda s, owner: s.sessions(owner)) or []
+
+    def speakers(self, *, user: str | None = None) -> list[str]:
+        """The names that `speaker` can take."""
+        return self._access.read_user(user_name(user), lambda s, owner: s.speakers(owner)) or []
 
     def vectors(self, *, user: str | None = None) -> Iterator[tuple[Snippet, list[float]]]:
         """Each embedded passage with its unit vector, for moving to another engine."""
-        return exporting.vectors(self._database, user_name(user))
+        return export.vectors(self._storage, user_name(user))
 
     def export(self, path: str | PathLike[str], *, user: str | None = None) -> int:
         """Write JSONL that imports back to an equal store, and return how many messages.
@@ -185,13 +246,14 @@ class Memory(LayeredMemory):
         It is a backup: with no `user`, it holds every user.
         """
         name = None if user is None else user_name(user)
-        return self._mending(lambda: exporting.export(self._database, _as_path(path), name))
+        write = partial(export.export, self._storage, backup.lines, as_path(path), name)
+        return self._access.repairing(write)
 
     def correct(self, id: str, text: str, *, user: str | None = None) -> None:
         """Replace a message's text. The old text is erased as by `forget`."""
         name, id_ = user_name(user), label(id, "the id")
-        self._write(lambda db: changing.correct(db, name, id_, text))
-        self._erase()
+        self._access.write(lambda tx: edits.correct(tx, name, id_, text))
+        self._access.erase(name)
 
     def forget(
         self,
@@ -201,24 +263,158 @@ class Memory(LayeredMemory):
         user: str | None = None,
         since: When | None = None,
         until: When | None = None,
+        speaker: str | None = None,
+        where: Where | None = None,
         dry_run: bool = False,
+        erase: Literal["now", "later"] = "now",
     ) -> int:
         """Erase the user's messages that meet every condition given, and return how many.
 
         `user` alone means all of that user. A passage's id stands for its whole message. The file
-        is rewritten, so that the text leaves its bytes: forget many ids in one call.
+        is rewritten, so that the text leaves its bytes, and other writers wait meanwhile. With
+        `erase="later"` no search finds the text, but it stays in the bytes until `purge`.
         """
-        target = changing.Target.of(ids, session, user, since, until)
+        within, name = Filter.of(session, since, until, speaker, where), user_name(user)
+        if where is not None and not within.where:
+            raise InputError("where is empty, so it would match every message. Give a condition.")
+        if ids is None and user is None and not within:
+            raise InputError(
+                "forget needs a target. Give ids, session, since, until, speaker, where or user."
+            )
+        if erase not in ("now", "later"):
+            raise InputError(f'erase is {erase!r:.40}. Give "now" or "later".')
+        named = None if ids is None else id_list(ids)
         if dry_run:
-            return len(self._read(lambda db: changing.select(db, target)))
-        count = self._write(lambda db: changing.forget(db, target))
-        self._erase()
+            matching = partial(snippets.matching_keys, within=within, ids=named)
+            return len(self._access.read_user(name, matching) or ())
+        later = erase == "later"
+        count = self._access.write(lambda tx: edits.forget(tx, name, within, named, later=later))
+        if not later:
+            self._access.erase(name)
         return count
 
+    async def aforget(self, **options: Any) -> int:
+        """`forget`, for async code."""
+        count: int = await _in_thread(self.forget, **options)
+        return count
+
+    def purge(self) -> None:
+        """Erase from the file's bytes what was forgotten with `erase="later"`, for all users."""
+        self._access.erase(None)
+
+    def consolidate(
+        self,
+        model: "str | BaseChatModel | None" = None,
+        *,
+        user: str | None = None,
+        dry_run: bool = False,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        timeout: float | None = None,
+        progress: Progress | None = None,
+    ) -> "Consolidation":
+        """Read what is new into facts, summaries and a profile, at about one call per session.
+
+        It can be resumed. With no model there are no facts, and the rest is made of extracts.
+        """
+        from memr3.memory.layers.consolidation import Consolidator, chat_client
+
+        name = user_name(user)
+        if dry_run:
+            return Consolidator(self._access, name).plan(with_model=model is not None)
+        client = chat_client(model, base_url=base_url, api_key=api_key, timeout=timeout)
+        return Consolidator(self._access, name, client).run(progress)
+
+    def summary(self, *, day: When | None = None, user: str | None = None) -> Snippet | None:
+        """Of one day, or of everything. None until `consolidate` has made it."""
+        wanted, digest = parse_time(day, "day"), self._stack.digest(user)
+        return digest.summary(wanted.date() if wanted else None) if digest else None
+
+    def profile(self, *, user: str | None = None) -> list[Snippet]:
+        """The preferences and traits that hold now, one to a snippet."""
+        return self._stack.profile(user)
+
+    def clues(
+        self,
+        model: "str | BaseChatModel | None" = None,
+        *,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        timeout: float | None = None,
+    ) -> "Clues":
+        """For `MemR3(hints=...)`: drafts words for the first search from the summaries."""
+        from memr3.memory.layers.clues import Clues
+        from memr3.memory.layers.consolidation import chat_client
+
+        client = chat_client(model, base_url=base_url, api_key=api_key, timeout=timeout)
+        return Clues(self._stack.digest_for_clues, client, [identity(model), base_url])
+
+    def pin(self, ids: Iterable[str] | str, *, user: str | None = None, pinned: bool = True) -> int:
+        """Keep messages from fading and from `prune`, and return how many."""
+        name, named = user_name(user), id_list(() if ids is None else ids)
+        return self._access.write(lambda tx: fading.pin(tx, name, named, bool(pinned)))
+
+    def prune(
+        self,
+        below: float = 0.05,
+        *,
+        user: str | None = None,
+        now: When | None = None,
+        dry_run: bool = False,
+    ) -> int:
+        """Forget the messages whose strength has faded below a share, and return how many."""
+        if (days := self._stack.days) is None:
+            raise InputError(
+                "nothing fades in this Memory. Open it with Memory(path, forgetting=30)."
+            )
+        if isinstance(below, bool) or not isinstance(below, int | float) or not 0 < below < 1:
+            raise InputError(f"below is {below!r:.40}. Give a strength between 0 and 1.")
+        name, at = user_name(user), fading.clock(parse_time(now, "now"))
+
+        def weak(snapshot: Snapshot) -> list[str]:
+            owner = snapshot.user(name)
+            return fading.weaker_than(snapshot, owner, below, days, at) if owner else []
+
+        if dry_run:
+            return len(self._access.read(weak))
+        count = self._access.write(lambda tx: edits.forget(tx, name, Filter(), weak(tx)))
+        self._access.erase(name)
+        return count
+
+    def context(
+        self,
+        session: str | None,
+        *,
+        strategy: str = "buffer",
+        max_tokens: int = 2000,
+        user: str | None = None,
+        query: str | None = None,
+        window: int = 5,
+    ) -> "list[BaseMessage]":
+        """LangChain messages for the next prompt. A tool call never comes without its result.
+
+        "buffer" is the latest messages that fit, and "window" the last `window` exchanges.
+        "summary" sums up what does not fit. "recall" adds what all sessions hold on `query`.
+        """
+        from memr3.memory.layers import context
+
+        context.check(strategy, max_tokens, window)
+        name = user_name(user)
+        said = context.latest(self._access, name, Filter.of(session).session, max_tokens)
+        if strategy == "window":
+            return context.window(said, max_tokens, window)
+        if strategy == "summary":
+            return context.summary(self._access, name, said, max_tokens)
+        if strategy == "recall":
+
+            def search(words: str) -> list[Snippet]:
+                return self.retrieve(Request(words, _MOST_RECALLED, user=user))
+
+            return context.recall(said, max_tokens, query, search)
+        return context.buffer(said, max_tokens)
+
     def close(self) -> None:
-        with suppress(StoreError):
-            self._scrub_if_free()
-        self._database.close()
+        self._storage.close()
 
     def __enter__(self) -> Self:
         return self
@@ -226,57 +422,14 @@ class Memory(LayeredMemory):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _read(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        def attempt() -> T:
-            with self._database.read() as db:
-                return work(db)
-
-        return self._mending(attempt)
-
-    def _write(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        def attempt() -> T:
-            with self._database.write() as db:
-                return work(db)
-
-        return self._mending(attempt)
-
-    def _write_if_free(self, work: Callable[[sqlite3.Connection], object]) -> None:
-        """For what a search notes on its way, which must neither fail it nor hold it up."""
-        with suppress(CannotWriteError, DamagedError), self._database.write(SHORT_WAIT) as db:
-            work(db)
-
-    def _mending(self, work: Callable[[], T]) -> T:
-        """If the work meets damage, rebuild the indexes and try once more."""
-        with suppress(DamagedError):
-            return work()
-        repair.rebuild(self._database)
-        self._scrub_if_free()
-        return work()
-
-    def _erase(self) -> None:
-        """Clear what was just deleted out of this process's caches and the file's bytes."""
-        self._searcher.clear()
-        self._stack.clear()
-        words.clear_cache()
-        try:
-            self._mending(lambda: scrub(self._database, LONG_WAIT, _WAIT_FOR_READERS))
-        except CannotWriteError as error:
-            raise StoreError(
-                f"no search finds the old text now, but it is still in the file's bytes: {error} "
-                "The next forget, or opening the store again, erases it."
-            ) from error
-
-    def _scrub_if_free(self) -> None:
-        """Finish an erasure that was cut short, unless that would mean waiting."""
-        with suppress(CannotWriteError, DamagedError):
-            scrub(self._database, 0, 0)
+    def _search(self, search: Search) -> list[Snippet]:
+        return self._access.repairing(lambda: self._stack.search(search, self._searcher.search))
 
 
-def _as_path(given: Any) -> Path:
-    with suppress(TypeError, ValueError, RuntimeError):
-        if given and b"\0" not in os.fsencode(given):
-            return Path(given).expanduser()
-    raise InputError(f"the path is {given!r:.60}. Give a file's name.")
+async def _in_thread(method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    from memr3.calls import call  # the command starts without asyncio
+
+    return await call(partial(method, *arguments, **options))
 
 
 def _warn_of(report: Report) -> Report:

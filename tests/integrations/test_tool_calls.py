@@ -14,7 +14,7 @@ from langchain_core.messages import (
 from openai.types.chat import ChatCompletionMessage
 
 from memr3 import MemR3Error
-from memr3.memory.tool_calls import own_words
+from memr3.memory.ingest.tool_calls import own_words
 
 CALL = {"id": "c1", "name": "get_weather", "args": {"city": "北京"}}
 LANGCHAIN = [AIMessage("", tool_calls=[CALL]), ToolMessage("Sunny", tool_call_id="c1")]

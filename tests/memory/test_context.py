@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 
 from memr3 import Memory, MemR3Error
-from memr3.memory.context import STRATEGIES, cost
+from memr3.memory.layers.context import STRATEGIES, cost
 from memr3.testing import ScriptedModel
 from tests.support.layers import said
 

@@ -75,9 +75,10 @@ def test_an_erasure_killed_at_each_step_ends_on_reopening(path, statement):
     def forget_and_die():
         memory = opened(path)
         memory.add(chat(50) + SECRETS)
-        memory._database._db.set_trace_callback(
-            lambda text: statement in text and os.kill(os.getpid(), signal.SIGKILL)
-        )
+        with memory._storage.read() as snapshot:  # one thread gets the same connection again
+            snapshot.db.set_trace_callback(
+                lambda text: statement in text and os.kill(os.getpid(), signal.SIGKILL)
+            )
         memory.forget(session="clinicqj")
 
     child = Child(forget_and_die).process
@@ -206,7 +207,7 @@ def test_a_full_disk_is_a_clear_error_and_loses_nothing(path, tmp_path):
 
 
 def test_sqlites_own_full_error_is_explained(memory):
-    memory._database.run("PRAGMA max_page_count = 30")
+    memory._storage._database.run("PRAGMA max_page_count = 30")
     with pytest.raises(StoreError, match=r"is full\. "):
         memory.add(chat(3000))
     assert memory.add("small").added == 1

@@ -6,7 +6,7 @@ import pytest
 
 from memr3 import Memory
 from memr3.errors import InputError, StoreError
-from memr3.memory import store
+from memr3.memory.storage.sqlite import engine
 from memr3.text import words
 from tests.support.stores import LONG, HashEmbeddings, chat, ids, sql, traces
 
@@ -117,7 +117,7 @@ def test_a_forgotten_users_name_goes_too_and_can_start_again(memory, path):
 def test_a_reader_that_will_not_let_go_is_reported_and_the_erasure_ends_later(
     memory, path, monkeypatch
 ):
-    monkeypatch.setattr(store, "_WAIT_FOR_READERS", 0.1)
+    monkeypatch.setattr(engine, "_WAIT_FOR_READERS", 0.1)
     memory.add([SECRET, "stays"])
     with closing(sqlite3.connect(path, isolation_level=None)) as reader:
         reader.execute("BEGIN")

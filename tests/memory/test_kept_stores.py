@@ -8,7 +8,7 @@ import pytest
 
 from memr3 import Memory
 from memr3.llm.local import LocalEmbeddings
-from memr3.memory.schema import MIGRATIONS
+from memr3.memory.storage.sqlite.schema import MIGRATIONS
 from tests.fixtures import make_store
 from tests.support.stores import sql
 

@@ -2,7 +2,9 @@
 
 import json
 import multiprocessing
+import signal
 import sqlite3
+import subprocess
 import zlib
 from contextlib import closing
 from datetime import datetime, timedelta
@@ -62,23 +64,22 @@ def sql(path, statement):
 def traces(path, *words):
     """Those of the words that are in the bytes of the store or of its side files.
 
-    A child reads them, since closing a file would drop this process's SQLite locks on it.
+    Another program reads them: closing a file would drop this process's locks on it, and a fork
+    would close the store's connections, and so clear its log.
     """
-
-    def find():
-        held = b"".join(file.read_bytes() for file in path.parent.glob(f"{path.name}*")).lower()
-        return [word for word in words if word.lower().encode() in held]
-
-    return Child(find).result()
+    files = sorted(path.parent.glob(f"{path.name}*"))
+    held = subprocess.run(["cat", *files], capture_output=True, check=True).stdout.lower()
+    return [word for word in words if word.lower().encode() in held]
 
 
 class Child:
-    """Runs a function in another process. A store that it opens must be closed here at the fork."""
+    """Runs a function in another process."""
 
     def __init__(self, work, *arguments):
         self._results, sender = fork.Pipe(duplex=False)
 
         def run():
+            signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
             try:
                 sender.send(work(*arguments))
             except BaseException as error:

@@ -44,9 +44,9 @@ def command(
     "learn: TEXT" stores it, and "ask: QUESTION" answers with sources. With --model, anything else
     is a chat, which is stored too.
     """
-    from memr3.memory import context
-    from memr3.memory.layers.consolidating import chat_client
-    from memr3.memory.users import user_name
+    from memr3.memory.arguments import user_name
+    from memr3.memory.layers import context
+    from memr3.memory.layers.consolidation import chat_client
 
     context.check(strategy, max_tokens, 1)
     name, client = user_name(user), chat_client(model, base_url=base_url, timeout=timeout)

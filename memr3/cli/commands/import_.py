@@ -14,8 +14,8 @@ from memr3.cli.terminal import progress_bar, say
 from memr3.errors import InputError
 
 if TYPE_CHECKING:
+    from memr3.memory.ingest.writer import Report
     from memr3.memory.store import Memory
-    from memr3.memory.writing import Report
 
 _MOST_LISTED = 10
 

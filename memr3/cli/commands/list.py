@@ -14,7 +14,7 @@ from memr3.cli.trace import count as counted
 from memr3.errors import InputError
 
 if TYPE_CHECKING:
-    from memr3.memory.exporting import Session
+    from memr3.memory.storage.protocol import Session
     from memr3.memory.store import Memory
 
 Row = dict[str, Any]

@@ -15,7 +15,7 @@ def command(
     require("mcp.server", "mcp")
     from memr3.api import MemR3
     from memr3.integrations.mcp_server import build_server
-    from memr3.memory.users import user_name
+    from memr3.memory.arguments import user_name
 
     name = user_name(user)
     with open_store(db, no_embeddings, create=True) as memory:

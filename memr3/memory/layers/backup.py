@@ -1,15 +1,16 @@
 """Records and strengths as lines of an export, and back. Cached answers are left out."""
 
-import sqlite3
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
 from memr3.errors import InputError
-from memr3.memory.layers import answers, records
-from memr3.memory.users import ensure_user, find_user, user_name
-from memr3.memory.writing import Report
+from memr3.memory import snippets
+from memr3.memory.arguments import user_name
+from memr3.memory.ingest.writer import Report
+from memr3.memory.layers import records
+from memr3.memory.storage.protocol import Snapshot, Strength, Transaction, User
 
 _Known = dict[tuple[str, frozenset[int]], Any]  # bodies, by their JSON and their messages
 
@@ -26,61 +27,55 @@ class _Strength(BaseModel, defer_build=True):
     pinned: bool = False
 
 
-def lines(db: sqlite3.Connection, only: str | None) -> Iterator[dict[str, Any]]:
-    query = "SELECT key, name FROM users WHERE :name IS NULL OR name = :name ORDER BY name"
-    for user, name in db.execute(query, {"name": only}).fetchall():
-        for kind, body in records.KINDS.items():
-            for record in records.load(db, user, body):
-                head = {"kind": kind, "user": name, "sources": [s.id for s in record.sources]}
-                yield head | record.body.model_dump(mode="json")
-    for name, id_, recalls, recalled, pinned in db.execute(
-        """SELECT u.name, m.id, s.recalls, s.recalled, s.pinned FROM strengths s
-           CROSS JOIN messages m ON m.key = s.message CROSS JOIN users u ON u.key = m.user
-           WHERE :name IS NULL OR u.name = :name ORDER BY s.message""",
-        {"name": only},
-    ):
-        strength = _Strength(recalls=recalls, recalled=recalled, pinned=pinned)
-        yield {"kind": "strength", "user": name, "sources": [id_]} | strength.model_dump()
+def lines(snapshot: Snapshot, user: User) -> Iterator[dict[str, Any]]:
+    for kind, body in records.KINDS.items():
+        for record in records.load(snapshot, user, body):
+            head = {"kind": kind, "user": user.name, "sources": [s.id for s in record.sources]}
+            yield head | record.body.model_dump(mode="json")
+    strengths = snapshot.strengths(user, None)
+    for message in snippets.by_key(snapshot, user, sorted(strengths)):
+        head = {"kind": "strength", "user": user.name, "sources": [message.id]}
+        yield head | strengths[message.key]._asdict()
 
 
 def restore(
-    db: sqlite3.Connection,
+    tx: Transaction,
     given: Sequence[dict[str, Any]],
     into: str | None,
     qualify_ids: bool,
     report: Report,
 ) -> int:
     """Store the lines whose messages are here as they were exported. Return how many are not."""
-    known: dict[tuple[int, str], _Known] = {}
+    known: dict[tuple[str, str], _Known] = {}
     left_out = 0
     for fields in given:
         line = _checked(_Line, fields)
         name = user_name(into or line.user)
         ids = [f"{line.user}/{id_}" if qualify_ids and line.user else id_ for id_ in line.sources]
-        keys = _message_keys(db, name, ids, report._conflicting)
+        keys = _message_keys(tx, name, ids, report._conflicting)
         is_known = line.kind == "strength" or line.kind in records.KINDS
         if keys is None or not is_known or not (keys or line.kind == records.Claim.kind):
             left_out += 1
             continue
-        user = ensure_user(db, name)
+        user = tx.ensure_user(name)
         if name not in report.users:
             report.users.append(name)
         if line.kind == "strength":
-            strength = _checked(_Strength, fields)
-            row = (keys[0], strength.recalls, strength.recalled, strength.pinned)
-            if db.execute("INSERT OR IGNORE INTO strengths VALUES (?, ?, ?, ?)", row).rowcount:
-                answers.drop(db, user)
+            strength = Strength(**_checked(_Strength, fields).model_dump())
+            if not tx.strengths(user, keys[:1]):
+                tx.save_strengths(user, {keys[0]: strength})
+                tx.drop_answers(user)
             continue
         body = _checked(records.KINDS[line.kind], fields)
-        if (user, line.kind) not in known:
-            known[user, line.kind] = {
+        if (name, line.kind) not in known:
+            known[name, line.kind] = {
                 (one.body.model_dump_json(), frozenset(s.key for s in one.sources)): one.body
-                for one in records.load(db, user, type(body))
+                for one in records.load(tx, user, type(body))
             }
-        if _is_new(body, frozenset(keys), known[user, line.kind]):
+        if _is_new(body, frozenset(keys), known[name, line.kind]):
             if line.kind == records.Summary.kind:
-                records.drop_drawn_from(db, keys, [line.kind])
-            records.insert(db, user, body, keys)
+                records.drop_drawn_from(tx, user, keys, [line.kind])
+            records.add(tx, user, [(body, keys)])
             report.records += 1
     return left_out
 
@@ -107,12 +102,11 @@ def _checked(model: Any, fields: dict[str, Any]) -> Any:
 
 
 def _message_keys(
-    db: sqlite3.Connection, name: str, ids: Sequence[str], conflicts: Collection[tuple[int, str]]
+    snapshot: Snapshot, name: str, ids: Sequence[str], conflicts: Collection[tuple[int, str]]
 ) -> list[int] | None:
-    user = find_user(db, name)
-    query = "SELECT key FROM messages WHERE user = ? AND id = ?"
-    rows = [
-        user and (user.key, id_) not in conflicts and db.execute(query, (user.key, id_)).fetchone()
-        for id_ in ids
-    ]
-    return [row[0] for row in rows if row] if all(rows) else None
+    """None unless every one of them is stored, with the text that it was exported with."""
+    if (user := snapshot.user(name)) is None:
+        return None if ids else []
+    keys = snapshot.keys_by_id(user, ids)
+    is_whole = all(id_ in keys and (user.key, id_) not in conflicts for id_ in ids)
+    return [keys[id_] for id_ in ids] if is_whole else None

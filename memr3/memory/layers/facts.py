@@ -1,26 +1,18 @@
 """`memory.facts`."""
 
-import sqlite3
 from datetime import UTC, datetime
-from numbers import Integral
 from typing import Any
 
 from memr3.errors import InputError
-from memr3.memory.layers import answers, records
-from memr3.memory.layers.lookup import Lookup
-from memr3.memory.layers.records import Access, Claim, Mode
+from memr3.memory.access import Access, UserView
+from memr3.memory.arguments import is_unicode, user_name, whole_number
+from memr3.memory.layers import records
+from memr3.memory.layers.derived import Derived
+from memr3.memory.layers.fact_lookup import Lookup
+from memr3.memory.layers.records import Claim, Mode
 from memr3.memory.layers.relations import name_key
-from memr3.memory.layers.timeline import Fact, Graph, Slot, held
-from memr3.memory.layers.views import View
-from memr3.memory.scrubbing import mark_for_scrub
-from memr3.memory.users import (
-    drop_if_empty,
-    ensure_user,
-    find_user,
-    is_unicode,
-    mark_changed,
-    user_name,
-)
+from memr3.memory.layers.timeline import Fact, Graph, held
+from memr3.memory.storage.protocol import Transaction
 from memr3.times import When, instant, parse_time
 from memr3.types import Request
 
@@ -28,8 +20,8 @@ from memr3.types import Request
 class Facts:
     """Subject, relation and value, with the time they held. Nothing is overwritten."""
 
-    def __init__(self, access: Access, graphs: View[Graph]) -> None:
-        self._access, self._graphs = access, graphs
+    def __init__(self, access: Access) -> None:
+        self._access = access
 
     def set(
         self,
@@ -68,31 +60,31 @@ class Facts:
         self, subject: str | None = None, relation: str | None = None, *, user: str | None = None
     ) -> list[Fact]:
         """Every value there has been, oldest first within each relation."""
+        about = _about(subject, relation)
 
-        def copies(db: sqlite3.Connection) -> list[Fact]:
-            slots = self._slots(db, subject, relation, user)
+        def copies(view: UserView) -> list[Fact]:
+            slots = graph.select(*about) if (graph := view.cached(Derived).graph) else []
             return [fact.model_copy(deep=True) for slot in slots for fact in slot.facts]
 
-        return self._access.read(copies)
+        return self._access.view(user_name(user), copies) or []
 
     def search(
         self, query: str, *, as_of: When | None = None, k: int = 10, user: str | None = None
     ) -> list[Fact]:
         """The facts of `as_of` that a question leads to: from a name in it, over two links."""
-        if not isinstance(k, Integral) or k < 1:
-            raise InputError(f"k is {k!r}. Give a whole number, 1 or more.")
+        whole_number(k, "k")
         now = _as_of(as_of)
         request = Request(_words(query, "the query"), user=user, now=now)
 
-        def copies(db: sqlite3.Connection) -> list[Fact]:
-            if (graph := self._graphs.of(db, user_name(user))) is None:
+        def copies(view: UserView) -> list[Fact]:
+            if (graph := view.cached(Derived).graph) is None:
                 return []
             lookup = Lookup(graph, request)
             period = lookup.period if as_of is None else (instant(now), instant(now))
             found = {id(f): f for path in lookup.paths for _, facts in path.steps for f in facts}
             return [f.model_copy(deep=True) for f in found.values() if held(f, *period)][:k]
 
-        return self._access.read(copies)
+        return self._access.view(user_name(user), copies) or []
 
     def forget(
         self,
@@ -103,35 +95,28 @@ class Facts:
         user: str | None = None,
     ) -> int:
         """Erase facts with their history, and return how many statements. Messages stay."""
-        whom = _words(subject, "the subject")
+        name, about = user_name(user), _about(_words(subject, "the subject"), relation)
         only = None if value is None else name_key(_words(value, "the value"))
 
-        def delete(db: sqlite3.Connection) -> int:
+        def delete(tx: Transaction) -> int:
+            if (owner := tx.user(name)) is None:
+                return 0
             keys = [
                 statement.key
-                for slot in self._slots(db, whom, relation, user)
+                for slot in Graph(records.load(tx, owner, Claim)).select(*about)
                 for statement in slot.statements
                 if only in (None, name_key(statement.body.value))
             ]
-            if keys and (owner := find_user(db, user_name(user))):
-                records.delete(db, keys)
-                answers.drop(db, owner.key)
-                mark_changed(db, owner.key, appended=False)
-                mark_for_scrub(db)
-                drop_if_empty(db, owner.key)
+            if keys:
+                tx.delete_records(owner, keys)
+                tx.drop_answers(owner)
+                tx.drop_user_if_empty(owner)
+                tx.mark_for_erasure()
             return len(keys)
 
         count = self._access.write(delete)
-        self._access.erase()
+        self._access.erase(name)
         return count
-
-    def _slots(
-        self, db: sqlite3.Connection, subject: Any, relation: Any, user: str | None
-    ) -> list[Slot]:
-        subject = None if subject is None else _words(subject, "the subject")
-        relation = None if relation is None else _words(relation, "the relation")
-        graph = self._graphs.of(db, user_name(user))
-        return graph.select(subject, relation) if graph else []
 
     def _state(
         self, mode: Mode, subject: Any, relation: Any, value: Any, time: Any, user: str | None
@@ -145,7 +130,14 @@ class Facts:
             time=parse_time(time) or now,
             learned=now,
         )
-        self._access.write(lambda db: records.insert(db, ensure_user(db, name), claim))
+        self._access.write(lambda tx: records.add(tx, tx.ensure_user(name), [(claim, ())]))
+
+
+def _about(subject: Any, relation: Any) -> tuple[str | None, str | None]:
+    return (
+        None if subject is None else _words(subject, "the subject"),
+        None if relation is None else _words(relation, "the relation"),
+    )
 
 
 def _as_of(given: When | None) -> datetime:

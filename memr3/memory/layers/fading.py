@@ -3,21 +3,23 @@
 S starts at the store's `forgetting`, and grows by as much with each recall, which also resets `t`.
 """
 
-import json
-import sqlite3
-from collections.abc import Sequence
+import time
+from collections.abc import Collection, Sequence
+from datetime import datetime
 from math import exp
 from typing import Any
 
 from memr3.errors import InputError
+from memr3.memory import snippets
+from memr3.memory.arguments import no_such_message
 from memr3.memory.layers.scores import best_first, rescale
-from memr3.times import DAY
+from memr3.memory.snippets import message_id
+from memr3.memory.storage.protocol import Filter, Snapshot, Strength, Transaction, User
+from memr3.times import DAY, instant
 from memr3.types import Snippet
 
 _FLOOR = 0.2  # of its score, that a wholly faded message keeps
 _RECALLED = 0.2  # the score from which a hit counts as recalled
-_QUERY = """SELECT m.id, m.instant, s.recalls, s.recalled, s.pinned FROM {} messages m
-            LEFT JOIN strengths s ON s.message = m.key WHERE m.user = ? {}"""
 
 
 def checked_days(given: Any) -> float:
@@ -26,31 +28,34 @@ def checked_days(given: Any) -> float:
     return float(given)
 
 
-def strengths(
-    db: sqlite3.Connection, user: int, ids: Sequence[str] | None, days: float, now: float
-) -> dict[str, float]:
-    """From 0 to 1, of these messages or of all. One with no time does not fade."""
-    if ids is None:
-        rows = db.execute(_QUERY.format("", ""), (user,))
-    else:
-        query = _QUERY.format("json_each(?) wanted CROSS JOIN", "AND m.id = wanted.value")
-        rows = db.execute(query, (json.dumps(ids), user))
-    found = {}
-    for id_, said, recalls, recalled, pinned in rows:
-        age = 0 if pinned or said is None else max(0, now - max(said, recalled or said))
-        found[id_] = exp(-age / DAY / (days * (1 + (recalls or 0))))
-    return found
+def clock(now: datetime | None) -> float:
+    return instant(now) if now else time.time()
+
+
+def weaker_than(snapshot: Snapshot, user: User, below: float, days: float, now: float) -> list[str]:
+    """The ids of the messages of which less than `below` is left."""
+    strengths = snapshot.strengths(user, None)
+    return [
+        message.id
+        for message in snippets.in_spoken_order(snapshot, user, Filter())
+        if _left(message.instant, strengths.get(message.key, Strength()), days, now) < below
+    ]
 
 
 def faded(
-    db: sqlite3.Connection, user: int, hits: list[Snippet], days: float, now: float
+    snapshot: Snapshot, user: User, hits: list[Snippet], days: float, now: float
 ) -> list[Snippet]:
     """Scores fall against the strongest hit's, so that a store of old messages keeps its scale."""
-    left = strengths(db, user, [*map(message_id, hits)], days, now)
-    factors = [_FLOOR + (1 - _FLOOR) * left.get(message_id(hit), 1) for hit in hits]
+    keys = snapshot.keys_by_id(user, {*map(message_id, hits)})
+    strengths = snapshot.strengths(user, keys.values())
+    factors = []
+    for hit in hits:
+        strength = strengths.get(keys.get(message_id(hit), 0), Strength())
+        left = _left(instant(hit.time) if hit.time else None, strength, days, now)
+        hit.metadata.setdefault("strength", left)
+        factors.append(_FLOOR + (1 - _FLOOR) * left)
     strongest = max(factors, default=1)
     for hit, factor in zip(hits, factors, strict=True):
-        hit.metadata.setdefault("strength", left.get(message_id(hit), 1))
         rescale(hit, factor / strongest)
     return best_first(hits)
 
@@ -61,24 +66,35 @@ def recalled(hits: Sequence[Snippet], *, is_first_search: bool) -> list[str]:
     return list({message_id(hit) for hit in [*hits[:is_first_search], *likely]})
 
 
-def strengthen(db: sqlite3.Connection, name: str, ids: Sequence[str], now: float) -> None:
-    db.executemany(
-        """INSERT INTO strengths (message, recalls, recalled) SELECT key, 1, ? FROM messages
-           WHERE user = (SELECT key FROM users WHERE name = ?) AND id = ?
-           ON CONFLICT (message) DO UPDATE SET recalls = recalls + 1,
-               recalled = max(coalesce(recalled, excluded.recalled), excluded.recalled)""",
-        [(now, name, id_) for id_ in ids],
-    )
+def strengthen(ids: Collection[str], now: float, tx: Transaction, user: User) -> None:
+    stronger = {
+        key: Strength(recalls + 1, now if last is None else max(last, now), pinned)
+        for key, (recalls, last, pinned) in _held(tx, user, tx.keys_by_id(user, ids).values())
+    }
+    tx.save_strengths(user, stronger)
 
 
-def pin(db: sqlite3.Connection, messages: Sequence[int], pinned: bool) -> None:
-    db.executemany(
-        """INSERT INTO strengths (message, pinned) VALUES (?, ?)
-           ON CONFLICT (message) DO UPDATE SET pinned = excluded.pinned""",
-        [(key, pinned) for key in messages],
-    )
+def pin(tx: Transaction, name: str, ids: Collection[str], pinned: bool) -> int:
+    """Return how many messages the ids stand for."""
+    user = tx.user(name)
+    keys = snippets.message_keys(tx, user, ids) if user else {}
+    if unknown := [id_ for id_ in ids if id_ not in keys]:
+        raise no_such_message(name, unknown[0])
+    if user:
+        held = _held(tx, user, keys.values())
+        tx.save_strengths(user, {key: one._replace(pinned=pinned) for key, one in held})
+        tx.drop_answers(user)
+    return len(set(keys.values()))
 
 
-def message_id(hit: Snippet) -> str:
-    whole = hit.metadata.get("message_id")
-    return whole if isinstance(whole, str) and hit.id.startswith(f"{whole}#") else hit.id
+def _held(snapshot: Snapshot, user: User, keys: Collection[int]) -> list[tuple[int, Strength]]:
+    stored = snapshot.strengths(user, keys)
+    return [(key, stored.get(key, Strength())) for key in keys]
+
+
+def _left(said: float | None, strength: Strength, days: float, now: float) -> float:
+    """From 0 to 1. A message that is pinned, or has no time, does not fade."""
+    if strength.pinned or said is None:
+        return 1.0
+    age = max(0, now - max(said, strength.recalled or said))
+    return exp(-age / DAY / (days * (1 + strength.recalls)))

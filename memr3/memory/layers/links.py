@@ -1,15 +1,18 @@
 """With no model, the graph is names and the messages that mention them. The word index holds it."""
 
-import sqlite3
 from collections.abc import Iterator, Sequence
 
-from memr3.memory import reading
+import numpy as np
+
+from memr3.memory import snippets
+from memr3.memory.access import UserView
 from memr3.memory.layers.scores import best_first, scored
-from memr3.memory.passages import term_prefix
+from memr3.memory.search.corpus import Corpus
+from memr3.memory.search.scope import Search, rows_in_scope
+from memr3.memory.storage.protocol import Keys
 from memr3.text.names import names
 from memr3.text.words import key_terms, terms
-from memr3.times import instant
-from memr3.types import Request, Snippet
+from memr3.types import Snippet
 
 _HOPS = 2
 _FOLLOWED = 3  # hits in each hop
@@ -17,29 +20,21 @@ _MOST_NAMES = 6  # of one hit
 _MOST_MENTIONS = 12  # a name that is everywhere links nothing
 _PASSED_ON = 0.2  # of a hit's score, shared by the mentions of each of its names
 
-# A row of `passages p` is within a request's filters.
-IN_SCOPE = """(:session IS NULL OR p.session = :session)
-    AND (:since IS NULL OR p.instant >= :since) AND (:until IS NULL OR p.instant <= :until)"""
 
-
-def scope(user: int, request: Request) -> dict[str, object]:
-    since, until = (instant(at) if at else None for at in (request.since, request.until))
-    return {"user": user, "session": request.session, "since": since, "until": until}
-
-
-def linked(
-    db: sqlite3.Connection, user: int, request: Request, hits: list[Snippet]
-) -> list[Snippet]:
+def linked(view: UserView, search: Search, hits: list[Snippet]) -> list[Snippet]:
     """The hits, and the messages that share a rare name with the best of them."""
+    rows = rows_in_scope(view, search)
+    scope = None if rows is None else view.cached(Corpus).keys[rows]
     found = {hit.id: hit for hit in hits}
-    asked = frozenset(key_terms(request.query))
+    asked = frozenset(key_terms(search.request.query))
     followed = {term for hit in hits for term in terms(hit.speaker or "")} | asked
     front = [(hit, hit.score or 0) for hit in hits]
     for _ in range(_HOPS):
         reached = []
         for hit, score in front[:_FOLLOWED]:
             missing = asked.difference(terms(f"{hit.speaker} {hit.text}"))
-            for name, others in _mentions(db, user, request, hit, followed):
+            for name, mentions in _mentions(view, scope, hit, followed):
+                others = [one for one in mentions if one.id not in search.request.exclude]
                 for other in others:
                     gain = score * _PASSED_ON / len(others)
                     gain *= 2 if missing.intersection(terms(other.text)) else 0.5
@@ -56,19 +51,14 @@ def linked(
 
 
 def _mentions(
-    db: sqlite3.Connection, user: int, request: Request, hit: Snippet, followed: set[str]
+    view: UserView, scope: Keys | None, hit: Snippet, followed: set[str]
 ) -> Iterator[tuple[str, Sequence[Snippet]]]:
     for name in names(hit.text, addressed=False)[:_MOST_NAMES]:
         if followed.issuperset(its := key_terms(name)):
             continue
         followed.update(its)
-        phrase = " ".join(term_prefix(user) + term for term in terms(name))
-        rows = db.execute(
-            f"""SELECT p.key FROM words CROSS JOIN passages p
-                ON p.user = :user AND p.key = words.rowid
-                WHERE words MATCH :phrase AND {IN_SCOPE} LIMIT {_MOST_MENTIONS + 1}""",
-            {"phrase": f'"{phrase}"', **scope(user, request)},
-        ).fetchall()
-        if len(rows) <= _MOST_MENTIONS:
-            others = reading.passages(db, user, [key for (key,) in rows])
-            yield name, [o for o in others if o.id != hit.id and o.id not in request.exclude]
+        limit = _MOST_MENTIONS + 1 if scope is None else None
+        keys = view.snapshot.phrase(view.user, terms(name), limit)
+        if len(keys := keys if scope is None else np.intersect1d(keys, scope)) <= _MOST_MENTIONS:
+            found = snippets.passages(view.snapshot, view.user, keys.tolist())
+            yield name, [other for other in found if other.id != hit.id]

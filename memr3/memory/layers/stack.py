@@ -1,24 +1,24 @@
 """The layers around one message search."""
 
-import sqlite3
-import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
+from uuid import uuid4
 
 from memr3.errors import InputError
-from memr3.memory.faults import CannotWriteError
-from memr3.memory.layers import answers, fading, links, summaries, tools
-from memr3.memory.layers.lookup import Lookup
-from memr3.memory.layers.records import Access, Claim, Overview, Preference, Summary
+from memr3.memory.access import Access, UserView
+from memr3.memory.arguments import user_name
+from memr3.memory.layers import fading, links, summaries, tools
+from memr3.memory.layers.derived import Derived
+from memr3.memory.layers.fact_lookup import Lookup
 from memr3.memory.layers.scores import merged
 from memr3.memory.layers.summaries import Digest
 from memr3.memory.layers.timeline import Graph
-from memr3.memory.layers.views import View
-from memr3.memory.users import find_user, user_name
-from memr3.times import instant
-from memr3.types import Request, Snippet
+from memr3.memory.search.scope import Search, messages_in_scope
+from memr3.memory.storage.protocol import CannotWriteError
+from memr3.types import Snippet
 
 LAYERS = ("facts", "links", "summaries", "profile")
 
@@ -27,91 +27,117 @@ _LEAST_REORDERED = 100  # hits to fetch where a layer may lift one from far down
 
 class Stack:
     def __init__(
-        self, access: Access, layers: Any, forgetting: Any, ranking: Iterable[Any]
+        self, access: Access, layers: frozenset[str], days: float | None, ranking: Iterable[Any]
     ) -> None:
-        self.access = access
-        self.layers = _checked_layers(layers)
-        self.days = None if forgetting is None else fading.checked_days(forgetting)
+        self.access, self.layers, self.days = access, layers, days
         self.strengthens = True
         # All that decides a search besides the store's content, for the answer cache.
-        self.identity = [sorted(self.layers), self.days, *map(answers.identity, ranking)]
-        self.graphs = View([Claim], Graph.load, Graph.extend)
-        self.digests = View([Summary, Overview, Preference], Digest)
+        self.identity = [sorted(self.layers), self.days, *map(identity, ranking)]
 
-    def search(
-        self, request: Request, messages: Callable[[Request], list[Snippet]]
-    ) -> list[Snippet]:
-        name = user_name(request.user)
-        lookup = self.access.read(lambda db: self._lookup(db, name, request))
-        asks_for_tool = tools.asks_for_last_tool(request.query)
-        if not (lookup or self.layers or self.days or asks_for_tool):
-            return messages(request)
-        hits = messages(replace(request, k=max(2 * request.k, _LEAST_REORDERED)))
-        now = instant(request.now) if request.now else time.time()
-
-        def layered(db: sqlite3.Connection) -> list[Snippet]:
-            if (user := find_user(db, name)) is None:
-                return []
-            found = links.linked(db, user.key, request, hits) if "links" in self.layers else hits
-            if self.days:
-                found = fading.faded(db, user.key, found, self.days, now)
-            others = self._summaries(db, name, request)
-            if asks_for_tool:
-                others += tools.last_outcome(db, user.key, request)
-            if lookup:
-                found = [hit for hit in found if not lookup.is_outdated(hit)]
-                others = [one for one in others if not lookup.is_outdated(one)] + lookup.snippets()
-            # What an earlier round took still weighs on the scores, as in the message search.
-            return [hit for hit in merged(found, others) if hit.id not in request.exclude]
-
-        best = self.access.read(layered)[: request.k]
+    def search(self, search: Search, messages: Callable[[Search], list[Snippet]]) -> list[Snippet]:
+        """`messages` is the search of the messages alone. A listing by time is only that."""
+        request = search.request
+        if search.is_by_time or not (
+            self.layers
+            or self.days
+            or tools.asks_for_last_tool(request.query)
+            or self.access.view(search.user, partial(self._facts, search))
+        ):
+            return messages(search)
+        wider = replace(request, k=max(2 * request.k, _LEAST_REORDERED))
+        layered = partial(self._layered, search, messages(replace(search, request=wider)))
+        best = (self.access.view(search.user, layered) or [])[: request.k]
         ids = fading.recalled(best, is_first_search=not request.exclude)
         if self.days and self.strengthens and ids:
-            self.access.write_if_free(lambda db: fading.strengthen(db, name, ids, now))
+            now = fading.clock(request.now)
+            self.access.write_if_free(search.user, partial(fading.strengthen, ids, now))
         return best
 
     def digest(self, user: str | None) -> Digest | None:
-        return self.access.read(lambda db: self.digests.of(db, user_name(user)))
+        return self.access.view(user_name(user), lambda view: view.cached(Derived).digest)
 
     def digest_for_clues(self, user: str | None) -> Digest | None:
         """With no overview yet, extracts are made and kept. A read-only store goes without."""
         if (digest := self.digest(user)) and digest.has_overview:
             return digest
-        from memr3.memory.layers.consolidating import Consolidator
+        from memr3.memory.layers.consolidation import Consolidator
 
         with suppress(CannotWriteError):
             Consolidator(self.access, user_name(user)).run()
         return self.digest(user)
 
-    def profile(self, db: sqlite3.Connection, name: str) -> list[Snippet]:
-        return summaries.profile(self.digests.of(db, name), self.graphs.of(db, name))
+    def profile(self, user: str | None) -> list[Snippet]:
+        def lines(view: UserView) -> list[Snippet]:
+            return summaries.profile((derived := view.cached(Derived)).digest, derived.graph)
 
-    def clear(self) -> None:
-        self.access.read(lambda db: [view.clear() for view in (self.graphs, self.digests)])
+        return self.access.view(user_name(user), lines) or []
 
-    def _lookup(self, db: sqlite3.Connection, name: str, request: Request) -> Lookup | None:
-        if (graph := self.graphs.of(db, name)) is None:
+    def _layered(self, search: Search, hits: list[Snippet], view: UserView) -> list[Snippet]:
+        request = search.request
+        if "links" in self.layers:
+            hits = links.linked(view, search, hits)
+        if self.days:
+            now = fading.clock(request.now)
+            hits = fading.faded(view.snapshot, view.user, hits, self.days, now)
+        others = self._summaries(search, view)
+        if tools.asks_for_last_tool(request.query):
+            others += tools.last_outcome(view, search)
+        if facts := self._facts(search, view):
+            hits = [hit for hit in hits if not facts.is_outdated(hit)]
+            others = [one for one in others if not facts.is_outdated(one)] + facts.snippets()
+        # What an earlier round took still weighs on the scores, as in the message search.
+        return [hit for hit in merged(hits, others) if hit.id not in request.exclude]
+
+    def _facts(self, search: Search, view: UserView) -> Lookup | None:
+        """Within a filter, the facts are those that its messages state. Time is a fact's own."""
+        if (graph := view.cached(Derived).graph) is None:
             return None
-        lookup = Lookup(graph, request, by_hand_only="facts" not in self.layers)
+        look_up = partial(Lookup, request=search.request, by_hand_only="facts" not in self.layers)
+        any_time = replace(search, within=replace(search.within, since=None, until=None))
+        lookup = look_up(graph)
+        if lookup.paths and (keys := messages_in_scope(view, any_time)) is not None:
+            inside = [
+                statement._replace(sources=sources)
+                for statement in graph.statements
+                if (sources := [source for source in statement.sources if source.key in keys])
+            ]
+            lookup = look_up(Graph(inside))
         return lookup if lookup.paths else None
 
-    def _summaries(self, db: sqlite3.Connection, name: str, request: Request) -> list[Snippet]:
+    def _summaries(self, search: Search, view: UserView) -> list[Snippet]:
+        if self.layers.isdisjoint(("summaries", "profile")):
+            return []
+        derived, query = view.cached(Derived), search.request.query
+        keys = messages_in_scope(view, search)
+
+        def in_scope(line: Snippet) -> bool:
+            """It tells of all its messages, so all of them must pass."""
+            if keys is None:
+                return True
+            sources = view.snapshot.keys_by_id(view.user, line.metadata["message_ids"])
+            return bool(sources) and keys.issuperset(sources.values())
+
         found = []
-        if "summaries" in self.layers and (digest := self.digests.of(db, name)):
-            found += summaries.search(digest.index, request)
-            found += summaries.overview_for(digest, request)
+        if "summaries" in self.layers and derived.digest:
+            found += summaries.search(derived.digest.index, query, in_scope)
+            found += summaries.overview_for(derived.digest, query, in_scope)
         if "profile" in self.layers:
-            if digest := self.digests.of(db, name):
-                found += summaries.search(digest.preference_index, request)
-            of_facts = summaries.profile(None, self.graphs.of(db, name))
-            found += summaries.search(summaries.Index(of_facts), request)
+            if derived.digest:
+                found += summaries.search(derived.digest.preference_index, query, in_scope)
+            of_facts = summaries.Index(summaries.profile(None, derived.graph))
+            found += summaries.search(of_facts, query, in_scope)
         return found
 
 
-def _checked_layers(given: Any) -> frozenset[str]:
+def checked_layers(given: Any) -> frozenset[str]:
     is_many = isinstance(given, Iterable) and not isinstance(given, str)
     names = [] if given is None else list(given) if is_many else [given]
     for name in names:
         if name not in LAYERS:
             raise InputError(f"there is no layer {name!r:.40}. Choose from {', '.join(LAYERS)}.")
     return frozenset(names)
+
+
+def identity(part: object) -> object:
+    """A name means the same in every process. An object or a function gets a new, random one."""
+    return part if part is None or isinstance(part, str) else uuid4().hex

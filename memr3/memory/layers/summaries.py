@@ -1,21 +1,22 @@
 """Summaries and the profile, as snippets to show or to search."""
 
-import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, date, datetime
 from functools import cached_property
+from itertools import islice
 from math import log
 
 from memr3.memory.layers import records
 from memr3.memory.layers.extracts import HEADING
-from memr3.memory.layers.records import Overview, Preference, Record, Source, Summary
+from memr3.memory.layers.records import Overview, Preference, Record, Summary
 from memr3.memory.layers.relations import is_of_profile
 from memr3.memory.layers.scores import scored, snippet_id
 from memr3.memory.layers.timeline import Graph, held, moment
+from memr3.memory.storage.protocol import Snapshot, SourceMessage, User
 from memr3.text.words import key_terms, terms
 from memr3.times import instant
-from memr3.types import Request, Snippet
+from memr3.types import Snippet
 
 _MOST_FOUND = 2
 _BEST_CHANCE = 0.05
@@ -25,10 +26,11 @@ _ABOUT_ALL = frozenset(terms("summary summarise summarize overview overall recap
 class Digest:
     """One user's summaries and stated preferences."""
 
-    def __init__(self, db: sqlite3.Connection, user: int) -> None:
-        self.sittings = sorted(records.load(db, user, Summary), key=lambda r: moment(r.body.time))
-        self._overview = records.load(db, user, Overview)[-1:]
-        self._preferences = records.load(db, user, Preference)
+    def __init__(self, snapshot: Snapshot, user: User) -> None:
+        sittings = records.load(snapshot, user, Summary)
+        self.sittings = sorted(sittings, key=lambda record: moment(record.body.time))
+        self._overview = records.load(snapshot, user, Overview)[-1:]
+        self._preferences = records.load(snapshot, user, Preference)
         self.has_overview = bool(self._overview)
 
     def summary(self, day: date | None = None) -> Snippet | None:
@@ -93,31 +95,15 @@ def profile(digest: Digest | None, graph: Graph | None) -> list[Snippet]:
     return lines
 
 
-def search(index: Index, request: Request) -> list[Snippet]:
-    matches = (pair for pair in index.matches(request.query) if _in_scope(pair[0], request))
-    best = [pair for pair, _ in zip(matches, range(_MOST_FOUND), strict=False)]
+def search(index: Index, query: str, in_scope: Callable[[Snippet], bool]) -> list[Snippet]:
+    best = islice((pair for pair in index.matches(query) if in_scope(pair[0])), _MOST_FOUND)
     return [scored(found.model_copy(deep=True), _BEST_CHANCE * share**3) for found, share in best]
 
 
-def overview_for(digest: Digest, request: Request) -> list[Snippet]:
-    """A request to sum up is about all of memory, so the overview does not pass any filter."""
-    is_filtered = request.since or request.until or request.session is not None
-    if is_filtered or _ABOUT_ALL.isdisjoint(terms(request.query)):
-        return []
-    return [scored(overview, 0.5)] if (overview := digest.summary()) else []
-
-
-def _in_scope(snippet: Snippet, request: Request) -> bool:
-    """A summary spans a day, so all of that day must be inside a time filter."""
-    if request.session not in (None, snippet.session):
-        return False
-    if not (request.since or request.until):
-        return True
-    if snippet.time is None:
-        return False
-    day_end = instant(snippet.time.replace(hour=23, minute=59, second=59, microsecond=0))
-    is_late_enough = not request.since or instant(snippet.time) >= instant(request.since)
-    return is_late_enough and (not request.until or day_end <= instant(request.until))
+def overview_for(digest: Digest, query: str, in_scope: Callable[[Snippet], bool]) -> list[Snippet]:
+    """The overall summary, for a request to sum up."""
+    overview = None if _ABOUT_ALL.isdisjoint(terms(query)) else digest.summary()
+    return [scored(overview, 0.5)] if overview and in_scope(overview) else []
 
 
 def _joined(parts: Sequence[Record[Summary]]) -> Snippet | None:
@@ -131,7 +117,7 @@ def _joined(parts: Sequence[Record[Summary]]) -> Snippet | None:
 
 
 def _snippet(
-    kind: str, text: str, time: datetime | None, sources: Sequence[Source], extractive: bool
+    kind: str, text: str, time: datetime | None, sources: Sequence[SourceMessage], extractive: bool
 ) -> Snippet:
     sessions, ids = {source.session for source in sources}, [source.id for source in sources]
     layer = "summaries" if kind == "summary" else kind

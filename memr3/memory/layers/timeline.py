@@ -4,7 +4,6 @@ Nothing here is stored. So the order of arrival does not matter, and a fact hold
 the statement that closed it is forgotten.
 """
 
-import sqlite3
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,7 +13,6 @@ from math import inf
 
 from pydantic import BaseModel
 
-from memr3.memory.layers import records
 from memr3.memory.layers.records import Claim, Record
 from memr3.memory.layers.relations import ALIAS, OPPOSITES, name_key, relation_key
 from memr3.text.words import key_terms, terms
@@ -72,7 +70,7 @@ class Graph:
         self._same: dict[str, str] = {}
         self._shown: dict[str, str] = {}
         self.slots: dict[str, dict[str, Slot]] = {}  # by subject, then relation
-        ordered = sorted(statements, key=_order)
+        self.statements = ordered = sorted(statements, key=_order)
         for claim in (statement.body for statement in ordered):
             self._shown.setdefault(name_key(claim.subject), claim.subject)
             if relation_key(claim.relation) == ALIAS and claim.mode != "end":
@@ -82,13 +80,9 @@ class Graph:
         for statement in ordered:
             self._apply(statement)
 
-    @classmethod
-    def load(cls, db: sqlite3.Connection, user: int) -> "Graph":
-        return cls(records.load(db, user, Claim))
-
-    def extend(self, db: sqlite3.Connection, user: int, after: int) -> bool:
-        """Take in new statements if each is its relation's latest. If not, build afresh."""
-        for statement in sorted(records.load(db, user, Claim, after), key=_order):
+    def extend(self, statements: Sequence[Record[Claim]]) -> bool:
+        """Take in new statements. False if one is not its relation's latest: then build afresh."""
+        for statement in sorted(statements, key=_order):
             claim, relation = statement.body, relation_key(statement.body.relation)
             known = self.slots.get(self.entity(claim.subject), {})
             slots = (known[key] for key in (relation, OPPOSITES.get(relation)) if key in known)
@@ -98,6 +92,7 @@ class Graph:
                 return False
             self._shown.setdefault(name_key(claim.subject), claim.subject)
             self._apply(statement)
+            self.statements.append(statement)
         for index in "holders", "names":
             self.__dict__.pop(index, None)
         return True

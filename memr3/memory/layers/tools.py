@@ -1,14 +1,18 @@
 """ "Which tool worked last time?" is settled by outcome and order, which words do not show."""
 
 import re
-import sqlite3
 
-from memr3.memory import reading
-from memr3.memory.layers.links import IN_SCOPE, scope
+import numpy as np
+
+from memr3.memory import snippets
+from memr3.memory.access import UserView
+from memr3.memory.ingest.tool_calls import is_result
 from memr3.memory.layers.scores import scored
-from memr3.memory.passages import PART_MASK
+from memr3.memory.search.corpus import Corpus
+from memr3.memory.search.scope import Search, rows_in_scope
+from memr3.memory.storage.protocol import PART_MASK
 from memr3.text.words import key_terms, terms
-from memr3.types import Request, Snippet
+from memr3.types import Snippet
 
 _TOOL = re.compile(r"\btools?\b|工具", re.IGNORECASE)
 _LAST = re.compile(
@@ -27,20 +31,18 @@ def asks_for_last_tool(query: str) -> bool:
     return bool(_TOOL.search(query) and _LAST.search(query))
 
 
-def last_outcome(db: sqlite3.Connection, user: int, request: Request) -> list[Snippet]:
+def last_outcome(view: UserView, search: Search) -> list[Snippet]:
     """The latest result with the outcome asked for, among those that best fit the other words."""
-    query = request.query
+    query, corpus, scope = search.request.query, view.cached(Corpus), rows_in_scope(view, search)
     status = "error" if _FAILED.search(query) else "success" if _WORKED.search(query) else None
-    rows = db.execute(
-        f"""SELECT key FROM passages p WHERE user = :user AND speaker = 'tool' AND {IN_SCOPE}
-            AND key & {PART_MASK} <= 1 ORDER BY instant DESC, key DESC LIMIT {_MOST_READ}""",
-        scope(user, request),
-    )
+    by_tool = corpus.speaker == corpus.speakers.numbers.get("tool", -1)
+    wanted = by_tool & (corpus.keys & PART_MASK <= 1) & (True if scope is None else scope)
+    latest = corpus.in_spoken_order(np.flatnonzero(wanted))[::-1][:_MOST_READ]
     results = [
         result
-        for result in reading.passages(db, user, [key for (key,) in rows])
-        if "tool_call_id" in result.metadata and status in (None, result.metadata.get("status"))
+        for result in snippets.passages(view.snapshot, view.user, corpus.keys[latest].tolist())
+        if is_result(result.metadata) and status in (None, result.metadata.get("status"))
     ]
     topic = set(key_terms(query)) - _NO_TOPIC
     best = max(results, key=lambda r: len(topic.intersection(terms(r.text))), default=None)
-    return [scored(best, _SURE)] if best and best.id not in request.exclude else []
+    return [scored(best, _SURE)] if best and best.id not in search.request.exclude else []

@@ -1,0 +1,141 @@
+"""Transactions for the code above the storage protocol, with repair and each user's cache."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Protocol, TypeVar
+
+from memr3.errors import StoreError
+from memr3.memory.storage.protocol import (
+    SHORT_WAIT,
+    CannotWriteError,
+    DamagedError,
+    Snapshot,
+    Storage,
+    Transaction,
+    User,
+)
+from memr3.text import words
+
+T = TypeVar("T")
+
+_MOST_CACHED_USERS = 64
+
+
+class Cached(Protocol):
+    """Something built from one user's rows. It is made with no arguments, once in each epoch."""
+
+    def catch_up(self, snapshot: Snapshot, user: User) -> None:
+        """Take in what has changed. It is called when the user's revision has risen."""
+
+
+C = TypeVar("C", bound=Cached)
+
+
+class _UserCache:
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.epoch: tuple[int, int] | None = None  # with the user's key
+        self.parts: dict[type, tuple[int, Any]] = {}  # each with the revision that it has reached
+
+
+class UserView:
+    """A snapshot, and one user's cache as of that snapshot. Neither may be used after the call."""
+
+    def __init__(self, snapshot: Snapshot, user: User, cache: _UserCache) -> None:
+        self.snapshot, self.user, self._parts = snapshot, user, cache.parts
+        if cache.epoch != (user.key, user.epoch):
+            cache.parts.clear()
+            cache.epoch = user.key, user.epoch
+
+    def cached(self, kind: type[C]) -> C:
+        part: C
+        revision, part = self._parts.pop(kind, None) or (-1, kind())  # out, in case this fails
+        if revision != self.user.revision:
+            part.catch_up(self.snapshot, self.user)
+        self._parts[kind] = self.user.revision, part
+        return part
+
+
+class Access:
+    """Runs a function in a transaction. If it meets a damaged index, that is rebuilt first."""
+
+    def __init__(self, storage: Storage) -> None:
+        self.storage = storage
+        self._start_caches()
+
+    def read(self, work: Callable[[Snapshot], T]) -> T:
+        def attempt() -> T:
+            with self.storage.read() as snapshot:
+                return work(snapshot)
+
+        return self.repairing(attempt)
+
+    def read_user(self, name: str, work: Callable[[Snapshot, User], T]) -> T | None:
+        """None if there is no such user."""
+        return self.read(lambda snapshot: (user := snapshot.user(name)) and work(snapshot, user))
+
+    def view(self, name: str, work: Callable[[UserView], T]) -> T | None:
+        """Like `read_user`, with the user's cache. Only that user's other views wait meanwhile."""
+        with self._cache(name) as cache:  # before the snapshot, so that a cache never goes back
+            found = self.read_user(name, lambda s, user: [work(UserView(s, user, cache))])
+        if found is None:
+            self.drop_cache(name)
+        return found[0] if found else None
+
+    def write(self, work: Callable[[Transaction], T]) -> T:
+        def attempt() -> T:
+            with self.storage.write() as transaction:
+                return work(transaction)
+
+        return self.repairing(attempt)
+
+    def write_if_free(self, name: str, work: Callable[[Transaction, User], object]) -> None:
+        """For what a search notes on its way, which must neither fail it nor hold it up."""
+        with suppress(CannotWriteError, DamagedError), self.storage.write(SHORT_WAIT) as tx:
+            if user := tx.user(name):
+                work(tx, user)
+
+    def check_writable(self) -> None:
+        """Refuse a read-only store before any slow or paid work."""
+        self.write(lambda tx: None)
+
+    def repairing(self, work: Callable[[], T]) -> T:
+        with suppress(DamagedError):
+            return work()
+        self.storage.rebuild_index()
+        return work()
+
+    def erase(self, name: str | None) -> None:
+        """Clear deleted text out of the disk and of this user's cache, or with None everyone's."""
+        for one in list(self._caches) if name is None else [name]:
+            self.drop_cache(one)
+        words.clear_cache()
+        try:
+            self.repairing(self.storage.erase)
+        except CannotWriteError as error:
+            raise StoreError(
+                f"no search finds the old text now, but it is still in the file's bytes: {error} "
+                "The next forget or purge erases it."
+            ) from error
+
+    def drop_cache(self, name: str) -> None:
+        self._caches.pop(name, None)
+
+    @contextmanager
+    def _cache(self, name: str) -> Iterator[_UserCache]:
+        if self._pid != os.getpid():  # the parent's threads may have held the locks
+            self._start_caches()
+        with self._lock:
+            known = self._caches.pop(name, None)
+            cache = self._caches[name] = known or _UserCache()
+            for oldest in list(self._caches)[:-_MOST_CACHED_USERS]:
+                self.drop_cache(oldest)
+        with cache.lock:
+            yield cache
+
+    def _start_caches(self) -> None:
+        self._caches: dict[str, _UserCache] = {}  # the most recently used last
+        self._lock = threading.Lock()
+        self._pid = os.getpid()

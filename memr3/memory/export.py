@@ -1,0 +1,109 @@
+"""What a store holds, on its way out."""
+
+import json
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+
+from memr3.errors import InputError
+from memr3.live_files import is_live
+from memr3.memory import snippets
+from memr3.memory.storage.protocol import Filter, Snapshot, Storage, User
+from memr3.types import Snippet
+
+Line = dict[str, Any]
+
+_FORMAT = 1
+_EXPORT_START = b'{"memr3":'
+_BATCH = 500
+# Some readers break lines at these, though JSON lets them stand.
+_LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+
+
+def export(
+    storage: Storage,
+    other_lines: Callable[[Snapshot, User], Iterator[Line]],
+    path: Path,
+    name: str | None,
+) -> int:
+    """Write one user, or with None all of them. Return how many messages.
+
+    `other_lines` gives what the layers hold. Each has a "kind", and follows the messages.
+    """
+    count = 0
+    try:
+        _check_target(path := path.resolve())
+        with storage.read() as snapshot, _replacing(path) as file:
+            users = snapshot.users() if name is None else [*filter(None, [snapshot.user(name)])]
+            for lines in _message_lines, other_lines:
+                for fields in (one for user in users for one in lines(snapshot, user)):
+                    line = json.dumps({"memr3": _FORMAT} | fields, ensure_ascii=False)
+                    file.write(f"{line if line.isascii() else line.translate(_LINE_BREAKS)}\n")
+                    count += "kind" not in fields
+    except OSError as error:
+        raise InputError(
+            f"cannot write {path}: {error.strerror}. Free some space, or choose another path."
+        ) from error
+    return count
+
+
+def vectors(storage: Storage, name: str) -> Iterator[tuple[Snippet, list[float]]]:
+    """In batches, so that no transaction is open while the caller works."""
+    last = 0
+    while True:
+        with storage.read() as snapshot:
+            user = snapshot.user(name)
+            if not (user and (rows := snapshot.vectors(user, last, _BATCH))):
+                return
+            passages = snippets.passages(snapshot, user, [key for key, _ in rows])
+        for passage, (_, blob) in zip(passages, rows, strict=True):
+            yield passage, np.frombuffer(blob, "<f2").tolist()
+        last = rows[-1][0]
+
+
+def _message_lines(snapshot: Snapshot, user: User) -> Iterator[Line]:
+    for message in snippets.by_key(snapshot, user, snapshot.message_keys(user, Filter())):
+        yield {
+            "user": user.name,
+            "id": message.id,
+            "speaker": message.speaker,
+            "text": message.text,
+            "time": message.time,
+            "session": message.session,
+            "metadata": snippets.metadata_of(message),
+        }
+
+
+def _check_target(path: Path) -> None:
+    fix = "Export to a file of its own, such as backup.jsonl."
+    if is_live(path):
+        raise InputError(f"{path} is the store itself, or another that is open. {fix}")
+    if path.exists():
+        if not path.is_file():
+            raise InputError(f"{path} is not a file. {fix}")
+        with path.open("rb") as file:
+            if not _EXPORT_START.startswith(file.read(len(_EXPORT_START))):
+                raise InputError(f"{path} exists and is not an earlier export. {fix}")
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[TextIO]:
+    """A file for its owner only, which takes the place of `path` once it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor, name = tempfile.mkstemp(".part", ".memr3-", path.parent)
+    try:
+        # Half a surrogate pair in metadata comes out as its JSON escape.
+        with os.fdopen(
+            descriptor, "w", encoding="utf-8", errors="backslashreplace", newline="\n"
+        ) as file:
+            yield file
+            file.flush()
+            os.fsync(descriptor)
+        Path(name).replace(path)
+    finally:
+        Path(name).unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""How messages get in: checking, splitting into passages, importing and embedding."""

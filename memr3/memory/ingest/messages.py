@@ -1,0 +1,137 @@
+"""What `add` is given, as checked messages with ids."""
+
+import hashlib
+import json
+import uuid
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from numbers import Integral
+from typing import Any
+
+from memr3.errors import InputError
+from memr3.memory.ingest.tool_calls import in_words
+from memr3.messages import ROLES, Message
+from memr3.times import parse_time
+from memr3.types import Snippet
+
+_FIELDS = frozenset(["id", "text", "content", "speaker", "role", "time", "session", "metadata"])
+_DEEPEST = 100  # levels of metadata; JSON readers give up at about twice that
+_RESULT_FIELDS = ("tool_call_id", "name", "status")
+
+
+def read_batch(given: Any, session: str | None, skipped: Counter[str]) -> Iterator[Message]:
+    """A message with no time is live: it is stamped now, and with no id it is always new."""
+    if isinstance(given, str | Mapping | Snippet) or hasattr(given, "content"):
+        given = [given]
+    if not isinstance(given, Iterable):
+        raise InputError(f'add got {given!r:.60}. Give a list, as in [{{"text": "Hello"}}].')
+    now = datetime.now().astimezone()
+    equals: Counter[bytes] = Counter()
+    tools: dict[str, str] = {}  # each call's tool, for results that do not name it
+    for number, item in enumerate(given, 1):
+        try:
+            text, id_, speaker, time, in_session, metadata, _ = _read(item, session, tools)
+            content = f"{in_session!r}\n{speaker!r}\n{time}\n{text}".encode()
+            f"{id_}{in_session}{speaker}".encode()
+        except UnicodeEncodeError:
+            raise InputError(
+                f"message {number} holds half a surrogate pair, which is not text. "
+                'Mend it with text.encode(errors="replace").decode(). Nothing was added.'
+            ) from None
+        except InputError as error:
+            raise InputError(f"message {number}: {error} Nothing was added.") from None
+        if not text.strip():
+            skipped["empty"] += 1
+            continue
+        if id_ is None and time is None:
+            id_ = uuid.uuid4().hex
+        elif id_ is None:
+            digest = hashlib.blake2b(content, digest_size=10).digest()
+            equals[digest] += 1
+            id_ = digest.hex() if equals[digest] == 1 else f"{digest.hex()}-{equals[digest]}"
+        yield Message(text, id_, speaker, time or now, in_session, metadata)
+
+
+def _read(item: Any, session: str | None, tools: dict[str, str]) -> Message:
+    fields = item if isinstance(item, dict) else _as_fields(item)
+    if has_more := not _FIELDS.issuperset(fields):
+        fields = in_words(fields, tools)
+    text = fields.get("text", fields.get("content"))
+    if isinstance(text, list):  # content parts
+        text = "\n".join(filter(None, (p.get("text") if isinstance(p, dict) else p for p in text)))
+    if text is None and "content" in fields:  # beside a tool call
+        text = ""
+    if not isinstance(text, str):
+        raise InputError(f'it needs "text", a string, but it is {item!r:.80}.')
+    metadata = fields.get("metadata") or {}
+    if not isinstance(metadata, dict):
+        raise InputError(f"metadata is {metadata!r:.60}. Give a dict.")
+    if has_more:  # other keys are kept, not lost
+        metadata = {key: fields[key] for key in fields if key not in _FIELDS} | metadata
+    return Message(
+        text,
+        _name(fields.get("id"), "id"),
+        _name(fields.get("speaker") or fields.get("role"), "speaker"),
+        parse_time(fields.get("time")),
+        _name(fields.get("session"), "session") or _name(session, "session"),
+        _checked_json(metadata) if metadata else None,
+    )
+
+
+def _as_fields(item: Any) -> Mapping[str, Any]:
+    if isinstance(item, Mapping):
+        return item
+    if isinstance(item, str):
+        return {"text": item}
+    if isinstance(item, Snippet):
+        return item.model_dump(exclude={"score", "match"})
+    if hasattr(item, "page_content"):  # a LangChain document
+        return {"text": item.page_content, "id": item.id, "metadata": item.metadata}
+    if hasattr(item, "content") and hasattr(item, "additional_kwargs"):
+        return _langchain_fields(item)
+    if hasattr(item, "model_dump"):  # as OpenAI's client returns them
+        fields: dict[str, Any] = item.model_dump(mode="json", exclude_none=True)
+        return {"content": None, **fields} if "role" in fields else fields
+    raise InputError(
+        f'it is {item!r:.60}. Give a dict with "text", a string or a LangChain message.'
+    )
+
+
+def _langchain_fields(message: Any) -> dict[str, Any]:
+    kind = message.type.removesuffix("MessageChunk").lower()
+    role = getattr(message, "role", None) or ROLES.get(kind, kind)
+    fields = {"content": message.content, "id": message.id, "role": role}
+    if kind in ("tool", "function"):
+        return fields | {key: getattr(message, key, None) for key in _RESULT_FIELDS}
+    if message.name:
+        fields |= {"speaker": message.name, "metadata": {"role": role}}
+    calls = [*getattr(message, "tool_calls", ()), *getattr(message, "invalid_tool_calls", ())]
+    return fields | {"tool_calls": calls} if calls else fields
+
+
+def _name(value: Any, field: str) -> str | None:
+    if value is None or isinstance(value, str):
+        return value or None
+    if isinstance(value, Integral | uuid.UUID):
+        return str(value)
+    raise InputError(f"{field} is {value!r:.60}. Give a string.")
+
+
+def _checked_json(metadata: dict[str, Any]) -> dict[str, Any]:
+    try:
+        text = json.dumps(metadata, allow_nan=False, ensure_ascii=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"its metadata is not JSON ({error}). Use plain values.") from None
+    text.encode()
+    if len(text) > 2 * _DEEPEST and _depth(metadata) > _DEEPEST:
+        raise InputError(f"its metadata is nested more than {_DEEPEST} deep. Flatten it.")
+    return metadata
+
+
+def _depth(value: Any) -> int:
+    depth, level = 0, [value]
+    while level := [one for one in level if isinstance(one, dict | list | tuple)]:
+        level = [part for one in level for part in (one.values() if isinstance(one, dict) else one)]
+        depth += 1
+    return depth

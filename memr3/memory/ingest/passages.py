@@ -1,0 +1,91 @@
+"""What search ranks: whole messages, and parts of long ones."""
+
+import re
+from collections.abc import Iterator
+from enum import IntFlag
+from itertools import pairwise
+from math import ceil
+
+from memr3.llm.tokens import estimate_tokens
+from memr3.text.sentences import Span, short_spans
+from memr3.text.words import terms
+
+INDEX_VERSION = 1  # raise it when splitting, terms or traits change: stores then index afresh
+LONGEST_WHOLE_TOKENS = 280
+PASSAGE_TOKENS = 160
+
+# The part's number (0 for a whole message, else from 1), start, stop, tokens, traits, terms
+Passage = tuple[int, int, int, int, int, list[str]]
+
+
+class Trait(IntFlag):
+    """What kind of thing a passage says, whatever its topic."""
+
+    ASKS = 1
+    ENDS_ASKING = 2
+    ABOUT_SELF = 4
+    TELLS_TIME = 8
+    HAS_NAME = 16
+
+
+_TRAIT_TERMS = [
+    (int(trait), frozenset(terms(words)) | frozenset(cjk.split()))
+    for trait, words, cjk in (
+        (Trait.ABOUT_SELF, "i my me mine we our", "我 私 僕"),
+        (
+            Trait.TELLS_TIME,
+            "yesterday today tonight tomorrow ago last next recently week weekend month year "
+            "monday tuesday wednesday thursday friday saturday sunday",
+            "昨 今天 明天 前天 最近 上周 下周 周末 个月 去年 今年 明年 今日 明日 先週 来週",
+        ),
+    )
+]
+_ASKS, _ENDS_ASKING, _HAS_NAME = map(int, (Trait.ASKS, Trait.ENDS_ASKING, Trait.HAS_NAME))
+_NAME = re.compile(r" [A-Z](?<=[a-z] .)[a-z]|《")
+
+
+def passages_of(text: str) -> Iterator[Passage]:
+    """What an engine indexes of a message."""
+    spans = split(text)
+    for part, (start, stop) in enumerate(spans, len(spans) > 1):
+        found = terms(piece := text[start:stop])
+        yield part, start, stop, _rough_tokens(piece), _traits(piece, found), found
+
+
+def split(text: str) -> list[Span]:
+    """Spans that cover the text. A long one is cut at sentence ends, into parts of like size."""
+    if len(text) * 2 < LONGEST_WHOLE_TOKENS or (text.isascii() and len(text) < 340):
+        return [(0, len(text))]  # too short to be worth counting
+    tokens = estimate_tokens(text)
+    if tokens <= LONGEST_WHOLE_TOKENS:
+        return [(0, len(text))]
+    size = tokens / ceil(tokens / PASSAGE_TOKENS)
+    starts, filled = [0], 0
+    for start, stop in short_spans(text, _is_short):
+        cost = estimate_tokens(text[start:stop])
+        if filled and filled + cost / 2 > size:
+            starts.append(start)
+            filled = 0
+        filled += cost
+    if len(starts) > 1 and filled < size / 3:
+        starts.pop()
+    return list(pairwise([*starts, len(text)]))
+
+
+def _is_short(text: str) -> bool:
+    return 3 * len(text) <= PASSAGE_TOKENS or estimate_tokens(text) <= PASSAGE_TOKENS
+
+
+def _rough_tokens(text: str) -> int:
+    """Good enough to rank by, and far quicker than counting."""
+    return 1 + (len(text) * 2 + (len(text.encode()) - len(text)) * 4) // 9
+
+
+def _traits(text: str, found: list[str]) -> int:
+    traits = _HAS_NAME if _NAME.search(text) else 0
+    if "?" in text or "？" in text:
+        traits |= _ASKS | _ENDS_ASKING * (text.rstrip()[-1] in "?？")
+    for trait, cues in _TRAIT_TERMS:
+        if not cues.isdisjoint(found):
+            traits |= trait
+    return traits

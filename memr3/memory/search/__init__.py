@@ -1,0 +1,1 @@
+"""Ranking, written once above the storage protocol."""

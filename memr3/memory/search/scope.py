@@ -1,0 +1,74 @@
+"""A checked search, and the passages that pass its filters."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Self, get_args
+
+import numpy as np
+
+from memr3.errors import InputError
+from memr3.memory.access import UserView
+from memr3.memory.arguments import user_name, whole_number
+from memr3.memory.search.corpus import Corpus, Mask
+from memr3.memory.storage.protocol import PART_BITS, Filter
+from memr3.text.words import terms
+from memr3.types import Order, Request
+
+_QUOTED = re.compile(r'(?<![A-Za-z0-9])["“„]([^"“”„]+)["”“]')  # not the inches in 5" by 7"
+
+
+@dataclass(frozen=True)
+class Search:
+    request: Request
+    user: str
+    within: Filter
+    phrases: tuple[tuple[str, ...], ...] = ()  # a hit holds the terms of each, in a row
+
+    @classmethod
+    def of(cls, request: Request) -> Self:
+        if not isinstance(request.query, str):
+            raise InputError(f"the query is {request.query!r:.60}. Give a string.")
+        whole_number(request.k, "k")
+        if request.order not in (orders := get_args(Order)):
+            raise InputError(f"order is {request.order!r:.40}. Choose from {', '.join(orders)}.")
+        within = Filter.of(
+            request.session, request.since, request.until, request.speaker, request.where
+        )
+        return cls(request, user_name(request.user), within)
+
+    def with_phrases(self) -> Self:
+        """Read the query's quoted words as phrases. A question's quotes are not meant so."""
+        quoted = (tuple(terms(words)) for words in _QUOTED.findall(self.request.query))
+        return replace(self, phrases=tuple(filter(None, quoted)))
+
+    @property
+    def is_by_time(self) -> bool:
+        return self.request.order != "relevance" or not self.request.query.strip()
+
+
+def rows_in_scope(view: UserView, search: Search) -> Mask | None:
+    """For each row of the user's corpus, whether it passes. None if there is nothing to pass."""
+    if not ((within := search.within) or search.phrases):
+        return None
+    corpus = view.cached(Corpus)
+    rows = np.ones(len(corpus), bool)
+    if within.session is not None or within.sessionless:
+        rows &= corpus.session == corpus.sessions.get(within.session, -1)
+    if within.speaker is not None:
+        rows &= corpus.speaker == corpus.speakers.numbers.get(within.speaker, -1)
+    if within.since is not None:
+        rows &= corpus.instant >= within.since
+    if within.until is not None:
+        rows &= corpus.instant <= within.until
+    for condition in within.where:
+        rows &= corpus.metadata.meeting(condition, view.snapshot, view.user, corpus.keys)
+    for phrase in search.phrases:
+        rows &= np.isin(corpus.keys, view.snapshot.phrase(view.user, phrase))
+    return rows
+
+
+def messages_in_scope(view: UserView, search: Search) -> set[int] | None:
+    """The keys of the messages that pass. None if there is nothing to pass."""
+    if (rows := rows_in_scope(view, search)) is None:
+        return None
+    return set((view.cached(Corpus).keys[rows] >> PART_BITS).tolist())

@@ -1,0 +1,154 @@
+"""Stored messages and passages, found by id or in spoken order, as snippets."""
+
+import json
+from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+from memr3.memory.arguments import no_such_message
+from memr3.memory.storage.protocol import (
+    PART_BITS,
+    PART_MASK,
+    Filter,
+    Snapshot,
+    StoredMessage,
+    User,
+)
+from memr3.text.dates import resolved
+from memr3.types import Snippet
+
+_FIRST_PAGE, _LARGEST_PAGE = 32, 1024
+
+
+def as_snippet(message: StoredMessage) -> Snippet:
+    return Snippet(
+        id=message.id,
+        text=message.text,
+        speaker=message.speaker,
+        time=datetime.fromisoformat(message.time) if message.time else None,
+        session=message.session,
+        metadata=metadata_of(message),
+    )
+
+
+def metadata_of(message: StoredMessage) -> dict[str, Any]:
+    return json.loads(message.metadata) if message.metadata else {}
+
+
+def passages(snapshot: Snapshot, user: User, keys: Sequence[int]) -> list[Snippet]:
+    """In the order of `keys`, with their relative dates resolved in the metadata."""
+    found = []
+    for key, text, message in snapshot.passages(user, keys):
+        snippet = as_snippet(message)
+        if part := key & PART_MASK:
+            snippet.id, snippet.text = f"{message.id}#{part}", text
+            snippet.metadata["message_id"] = message.id
+        if dates := resolved(text, snippet.time):
+            snippet.metadata.setdefault("dates", dates)
+        found.append(snippet)
+    return found
+
+
+def message_id(hit: Snippet) -> str:
+    """The id of the message that a hit is, or is a passage of."""
+    whole = hit.metadata.get("message_id")
+    return whole if isinstance(whole, str) and hit.id.startswith(f"{whole}#") else hit.id
+
+
+def in_spoken_order(
+    snapshot: Snapshot,
+    user: User,
+    within: Filter,
+    after: StoredMessage | None = None,
+    *,
+    backwards: bool = False,
+) -> Iterator[StoredMessage]:
+    """The messages that pass the filter. It reads only as far as it is asked."""
+    size = _FIRST_PAGE
+    while True:
+        page = snapshot.messages(user, within, size, after, backwards=backwards)
+        yield from (message for message in page if _meets_where(message, within))
+        if len(page) < size:
+            return
+        after, size = page[-1], min(4 * size, _LARGEST_PAGE)
+
+
+def by_key(snapshot: Snapshot, user: User, keys: Sequence[int]) -> Iterator[StoredMessage]:
+    """In the order of `keys`, read a page at a time."""
+    for start in range(0, len(keys), _LARGEST_PAGE):
+        page = keys[start : start + _LARGEST_PAGE]
+        yield from filter(None, map(snapshot.messages_by_key(user, page).get, page))
+
+
+def matching_keys(
+    snapshot: Snapshot, user: User, within: Filter, ids: Collection[str] | None = None
+) -> list[int]:
+    """The ascending keys of the messages that pass the filter and, given `ids`, have one."""
+    if ids is None:
+        keys = snapshot.message_keys(user, within)
+    else:
+        keys = sorted(set(message_keys(snapshot, user, ids).values()))
+        if within:
+            keys = sorted(set(snapshot.message_keys(user, within)).intersection(keys))
+    if within.where:
+        return [one.key for one in by_key(snapshot, user, keys) if _meets_where(one, within)]
+    return keys
+
+
+def passage_ranges(
+    snapshot: Snapshot, user: User, ids: Collection[str]
+) -> dict[str, tuple[int, int]]:
+    """The first and last passage key that each id stands for: a whole message, or one passage."""
+    parts = {}
+    for id_ in ids:
+        whole, mark, part = id_.rpartition("#")
+        if mark and part.isdecimal() and len(part) < 8 and 0 < int(part) <= PART_MASK:
+            parts[id_] = whole, int(part)
+    keys = snapshot.keys_by_id(user, {*ids, *(whole for whole, _ in parts.values())}) if ids else {}
+    ranges = {}
+    for id_ in ids:
+        if id_ in keys:
+            ranges[id_] = keys[id_] << PART_BITS, keys[id_] << PART_BITS | PART_MASK
+        elif id_ in parts and parts[id_][0] in keys:
+            key = keys[parts[id_][0]] << PART_BITS | parts[id_][1]
+            ranges[id_] = key, key
+    return ranges
+
+
+def message_keys(snapshot: Snapshot, user: User, ids: Collection[str]) -> dict[str, int]:
+    """For each id, the key of the message that has it, or that has a passage with it."""
+    ranges = passage_ranges(snapshot, user, ids)
+    # The passage must exist: "a#1" may be the id of a message that is gone, beside "a".
+    parts = [first for first, last in ranges.values() if first == last]
+    real = {passage.key for passage in snapshot.passages(user, parts)} if parts else set()
+    return {id_: a >> PART_BITS for id_, (a, b) in ranges.items() if a != b or a in real}
+
+
+def find(snapshot: Snapshot, user: User, id_: str) -> StoredMessage | None:
+    keys = list(message_keys(snapshot, user, [id_]).values())
+    return next(by_key(snapshot, user, keys), None)
+
+
+def page(
+    snapshot: Snapshot, user: User, within: Filter, limit: int | None, after: str | None
+) -> list[Snippet]:
+    start = None if after is None else find(snapshot, user, after)
+    if after is not None and start is None:
+        raise no_such_message(user.name, after)
+    return [*map(as_snippet, islice(in_spoken_order(snapshot, user, within, start), limit))]
+
+
+def around(snapshot: Snapshot, user: User, id_: str, before: int, after: int) -> list[Snippet]:
+    """A message between its neighbours in its own session. Empty if there is no such message."""
+    if (message := find(snapshot, user, id_)) is None:
+        return []
+    within = Filter.in_session(message.session)
+    earlier = list(islice(in_spoken_order(snapshot, user, within, message, backwards=True), before))
+    later = islice(in_spoken_order(snapshot, user, within, message), after)
+    return [*map(as_snippet, [*earlier[::-1], message, *later])]
+
+
+def _meets_where(message: StoredMessage, within: Filter) -> bool:
+    metadata = metadata_of(message) if within.where else {}
+    return all(condition.holds(metadata) for condition in within.where)

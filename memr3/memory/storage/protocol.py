@@ -1,0 +1,303 @@
+"""What a storage engine does. tests/memory/test_storage_contract.py holds each engine to it.
+
+A call may be a network round trip, so each takes a batch, and all but a few are for one user.
+Results are plain lists and dicts, never cursors.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memr3.errors import StoreError
+from memr3.memory.arguments import label
+from memr3.messages import Message
+from memr3.times import When, instant, parse_period
+from memr3.where import Condition, conditions
+
+Keys = NDArray[np.int64]
+
+# A passage's key is its message's key, then this many bits for the part's number: 0 for a whole
+# message, else from 1.
+PART_BITS = 20
+PART_MASK = (1 << PART_BITS) - 1
+
+LONG_WAIT = 3600.0  # seconds: another process may be in the middle of a long import
+SHORT_WAIT = 0.1  # for a write that can as well be left out or done later
+
+
+class CannotWriteError(StoreError):
+    """The store is read-only, busy or out of room. It can still be read."""
+
+
+class DamagedError(StoreError):
+    """Part of the store is unreadable. If that part is an index, it can be rebuilt."""
+
+    @classmethod
+    def at(cls, store: object, cause: object) -> Self:
+        return cls(
+            f"the store at {store} is damaged ({cause}). "
+            "Restore it from a backup, or import into a new path."
+        )
+
+
+@dataclass(frozen=True)
+class Filter:
+    """Which of a user's messages a call is about. It is false if it keeps them all.
+
+    An engine applies all but `where`, whose meaning must not differ between engines.
+    """
+
+    session: str | None = None
+    sessionless: bool = False  # only the messages that have no session
+    speaker: str | None = None
+    since: float | None = None  # instants, both included; a message with no time is in no period
+    until: float | None = None
+    where: tuple[Condition, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        session: Any = None,
+        since: When | None = None,
+        until: When | None = None,
+        speaker: Any = None,
+        where: Any = None,
+    ) -> Self:
+        """Check a caller's arguments."""
+        start, end = (instant(at) if at else None for at in parse_period(since, until))
+        return cls(
+            session=None if session is None else label(session, "session"),
+            speaker=None if speaker is None else label(speaker, "speaker"),
+            since=start,
+            until=end,
+            where=conditions(where),
+        )
+
+    @classmethod
+    def in_session(cls, session: str | None) -> Self:
+        """One conversation. Here None stands for the messages that have no session."""
+        return cls(session=session, sessionless=session is None)
+
+    def __bool__(self) -> bool:
+        return self != _EVERYTHING
+
+
+_EVERYTHING = Filter()
+
+
+class User(NamedTuple):
+    key: int  # never used again once the user is gone
+    name: str
+    revision: int  # rises when the user's messages, vectors or records change
+    epoch: int  # rises when messages or vectors change by more than an append
+
+
+class StoredMessage(NamedTuple):
+    key: int  # one user's keys rise in the order of their commits
+    id: str
+    text: str
+    speaker: str | None
+    time: str | None  # ISO, with its offset if it had one
+    instant: float | None
+    session: str | None
+    metadata: str | None  # JSON
+
+
+class StoredPassage(NamedTuple):
+    key: int
+    text: str
+    message: StoredMessage
+
+
+# What ranking keeps of a passage: key, session, speaker, instant, tokens, traits.
+PassageFeatures = tuple[int, str | None, str | None, float | None, int, int]
+
+
+class Session(NamedTuple):
+    """A session's size and span. Messages with no session count under the name None."""
+
+    name: str | None
+    messages: int
+    first: datetime | None
+    last: datetime | None
+
+
+class SourceMessage(NamedTuple):
+    """A message that a record was drawn from."""
+
+    key: int
+    id: str
+    session: str | None
+
+
+class StoredRecord(NamedTuple):
+    key: int
+    body: str  # JSON
+    sources: list[SourceMessage]  # by key
+
+
+class NewRecord(NamedTuple):
+    kind: str
+    body: str
+    sources: Collection[int]
+
+
+class Strength(NamedTuple):
+    recalls: int = 0
+    recalled: float | None = None  # the latest recall's instant
+    pinned: bool = False
+
+
+class Snapshot(Protocol):
+    """One consistent view of the store. What is asked for and not there is left out."""
+
+    def setting(self, name: str) -> str | None: ...
+
+    def user(self, name: str) -> User | None: ...
+
+    def users(self) -> list[User]:
+        """All of them, by name."""
+
+    def has_users(self) -> bool: ...
+
+    def messages(
+        self,
+        user: User,
+        within: Filter,
+        limit: int,
+        after: StoredMessage | None = None,
+        *,
+        backwards: bool = False,
+    ) -> list[StoredMessage]:
+        """A page in spoken order: by instant, then key, and those with no time first.
+
+        Its cost must not grow with the number of messages before it.
+        """
+
+    def message_keys(self, user: User, within: Filter) -> list[int]:
+        """Ascending."""
+
+    def keys_by_id(self, user: User, ids: Collection[str]) -> dict[str, int]: ...
+
+    def messages_by_key(self, user: User, keys: Collection[int]) -> dict[int, StoredMessage]: ...
+
+    def sessions(self, user: User) -> list[Session]: ...
+
+    def speakers(self, user: User) -> list[str]: ...
+
+    def passages(self, user: User, keys: Sequence[int]) -> list[StoredPassage]:
+        """In the order of `keys`. A long message is read once for all of its passages."""
+
+    def passage_features(self, user: User, after: int, limit: int) -> list[PassageFeatures]:
+        """Of the passages after a key, ascending."""
+
+    def last_passage(self, user: User) -> int | None: ...
+
+    def postings(self, user: User, terms: Collection[str]) -> dict[str, Keys]:
+        """For every term, a passage's key for each time that it occurs there, in any order."""
+
+    def terms(self, user: User, passages: Collection[int]) -> dict[int, list[str]]: ...
+
+    def phrase(self, user: User, terms: Sequence[str], limit: int | None = None) -> Keys:
+        """The passages that hold these terms in a row, ascending."""
+
+    def vectors(self, user: User, after: int, limit: int) -> list[tuple[int, bytes]]:
+        """Of the passages after a key, ascending: little-endian 16-bit floats."""
+
+    def unembedded(self, user: User, passages: Sequence[int]) -> list[int]:
+        """Those of these keys that have no vector, in the same order."""
+
+    def backlog(self) -> dict[str, list[int]]:
+        """The keys of the passages that have no vector, ascending, by the name of their user."""
+
+    def records(self, user: User, kind: str, after: int = 0) -> list[StoredRecord]:
+        """Ascending."""
+
+    def record_counts(self, user: User) -> dict[str, tuple[int, int]]:
+        """For each kind, how many records there are and the newest one's key."""
+
+    def records_drawn_from(self, user: User, messages: Collection[int]) -> dict[int, str]:
+        """Each record's key and kind."""
+
+    def strengths(self, user: User, messages: Collection[int] | None) -> dict[int, Strength]:
+        """Of these messages or, with None, of all that were ever recalled or pinned."""
+
+    def answer(self, user: User, stamp: str, digest: str) -> str | None: ...
+
+
+class Transaction(Snapshot, Protocol):
+    """Changes that are stored together or not at all.
+
+    Once `user` or `ensure_user` has returned a user, no other transaction changes that user's data
+    until this one ends. Each method raises the user's revision and epoch as `User` describes.
+    """
+
+    def rollback(self) -> None:
+        """Undo everything. It must be the last call."""
+
+    def save_setting(self, name: str, value: str) -> None: ...
+
+    def ensure_user(self, name: str) -> User: ...
+
+    def drop_user_if_empty(self, user: User) -> None:
+        """A name is personal too, so it goes with the last message and record."""
+
+    def add_messages(self, user: User, messages: Sequence[Message]) -> None:
+        """Store messages whose ids are new, and index their `passages_of`."""
+
+    def retime(self, user: User, times: Mapping[int, datetime]) -> None:
+        """Give messages other times, and delete the records drawn from them."""
+
+    def replace_text(self, user: User, message: int, text: str) -> None:
+        """Index the message afresh, and delete its vectors, records and the cached answers."""
+
+    def delete_messages(self, user: User, keys: Collection[int]) -> None:
+        """Delete them with all that was drawn from them, and the user's cached answers."""
+
+    def mark_for_erasure(self, *, later: bool = False) -> None:
+        """Note that deleted text is to leave the disk. See `Storage.erase`."""
+
+    def add_vectors(self, user: User, vectors: Mapping[int, bytes]) -> None:
+        """By passage key. A passage that has one keeps it."""
+
+    def drop_vectors(self) -> None:
+        """Every user's."""
+
+    def add_records(self, user: User, records: Sequence[NewRecord]) -> None: ...
+
+    def delete_records(self, user: User, keys: Collection[int]) -> None: ...
+
+    def save_strengths(self, user: User, strengths: Mapping[int, Strength]) -> None: ...
+
+    def save_answer(self, user: User, stamp: str, digest: str, answer: str, most: int) -> None:
+        """Also delete the user's answers with another stamp, and all but the `most` newest."""
+
+    def drop_answers(self, user: User) -> None: ...
+
+
+class Storage(Protocol):
+    """An open store. It is safe from several threads and processes, and across a fork."""
+
+    name: str  # where it is, fit to show: never a password
+
+    def read(self) -> AbstractContextManager[Snapshot]:
+        """It sees every commit before it, and does not wait for writers."""
+
+    def write(self, wait: float = LONG_WAIT) -> AbstractContextManager[Transaction]:
+        """It commits unless the block raises. After `wait` seconds: `CannotWriteError`."""
+
+    def erase(self) -> None:
+        """Get the text that was marked for erasure off the disk, as far as the engine can.
+
+        What was not marked `later` is also erased when the store is next opened or closed.
+        """
+
+    def rebuild_index(self) -> None:
+        """Make passages and postings afresh from the messages. Vectors that still fit stay."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,63 @@
+"""SQLite's errors, as errors that name the cause and the fix."""
+
+import re
+import sqlite3
+
+from memr3.errors import StoreError
+from memr3.memory.storage.protocol import CannotWriteError, DamagedError
+
+_BROKEN_TABLE = re.compile(r"no such (table|column)|vtable|fts5|SQL logic error|Could not decode")
+_NOT_BUILT_IN = re.compile(r"no such (?:module: (fts5)|\w+: (json)_)")
+
+
+def code_of(error: sqlite3.Error) -> int:
+    """The primary result code, without its extension."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def read_only(name: str) -> CannotWriteError:
+    return CannotWriteError(
+        f"the store at {name} is read-only. Allow writing to it and its folder, or use a copy."
+    )
+
+
+def busy(name: str) -> CannotWriteError:
+    return CannotWriteError(
+        f"another process or thread is still using the store at {name}. "
+        "Try again when it has finished."
+    )
+
+
+def not_a_store(name: object) -> StoreError:
+    return StoreError(
+        f"{name} is not a memr3 store, or its start is damaged. Choose another path. "
+        "To read a chat export, run: memr3 import FILE"
+    )
+
+
+def explain(error: sqlite3.Error, name: str) -> StoreError:
+    code = code_of(error)
+    if missing := _NOT_BUILT_IN.search(str(error)):
+        return StoreError(
+            f"this Python's SQLite ({sqlite3.sqlite_version}) was built without "
+            f"{(missing[1] or missing[2]).upper()}, which the store needs. "
+            "Use another build of Python, such as python.org's, uv's or conda-forge's."
+        )
+    if code == sqlite3.SQLITE_NOTADB:
+        return not_a_store(name)
+    if code == sqlite3.SQLITE_CORRUPT or _BROKEN_TABLE.search(str(error)):
+        return DamagedError.at(name, error)
+    if code == sqlite3.SQLITE_READONLY:
+        return read_only(name)
+    if code == sqlite3.SQLITE_BUSY:
+        return busy(name)
+    if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+        state = "full" if code == sqlite3.SQLITE_FULL else f"full or failing ({error})"
+        return CannotWriteError(
+            f"the disk that holds the store at {name} is {state}. "
+            "What was stored before is safe. Free some space and try again."
+        )
+    return StoreError(
+        f"cannot use the store at {name}: {error}. "
+        "Check that you may read and write it and its folder."
+    )
