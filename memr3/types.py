@@ -53,7 +53,8 @@ class Snippet(BaseModel):
     time: datetime | None = None
     session: str | None = None
     metadata: dict[str, Any] = Field(default_factory=dict)
-    match: Match | None = None  # set on a `Memory`'s search hits
+    # Set on a `Memory`'s search hits.
+    match: Match | None = Field(default=None, exclude_if=lambda match: match is None)
 
 
 class Evidence(BaseModel):
