@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 ROLES = {"human": "user", "ai": "assistant"}  # by LangChain's message types
+DEEPEST_METADATA = 100  # levels; pydantic reads no JSON that is nested 200 deep
 
 
 class Message(NamedTuple):

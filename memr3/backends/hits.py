@@ -10,12 +10,11 @@ from numbers import Real
 from typing import Any
 
 from memr3.errors import InputError
-from memr3.messages import ROLES, mended
+from memr3.messages import DEEPEST_METADATA, ROLES, mended
 from memr3.times import parse_time
 from memr3.types import Snippet
 
 TEXT_KEYS = ("text", "page_content", "content", "document")
-_DEEPEST = 64  # levels of metadata; pydantic reads no JSON that is nested 200 deep
 _MOST_BITS = 14_000  # Python writes no integer of over 4,300 digits
 
 
@@ -116,7 +115,7 @@ def _plain(value: Any, parents: tuple[int, ...]) -> Any:
         return int(value) if value.bit_length() < _MOST_BITS else hex(value)
     if isinstance(value, float):
         return _score(value)
-    if len(parents) > _DEEPEST or id(value) in parents:
+    if len(parents) > DEEPEST_METADATA or id(value) in parents:
         return None
     parents += (id(value),)
     if isinstance(value, Mapping):

@@ -11,12 +11,11 @@ from typing import Any
 
 from memr3.errors import InputError
 from memr3.memory.ingest.tool_calls import in_words
-from memr3.messages import ROLES, Message
+from memr3.messages import DEEPEST_METADATA, ROLES, Message
 from memr3.times import parse_time
 from memr3.types import Snippet
 
 _FIELDS = frozenset(["id", "text", "content", "speaker", "role", "time", "session", "metadata"])
-_DEEPEST = 100  # levels of metadata; JSON readers give up at about twice that
 _RESULT_FIELDS = ("tool_call_id", "name", "status")
 
 
@@ -124,8 +123,8 @@ def _checked_json(metadata: dict[str, Any]) -> dict[str, Any]:
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"its metadata is not JSON ({error}). Use plain values.") from None
     text.encode()
-    if len(text) > 2 * _DEEPEST and _depth(metadata) > _DEEPEST:
-        raise InputError(f"its metadata is nested more than {_DEEPEST} deep. Flatten it.")
+    if len(text) > 2 * DEEPEST_METADATA and _depth(metadata) > DEEPEST_METADATA:
+        raise InputError(f"its metadata is nested more than {DEEPEST_METADATA} deep. Flatten it.")
     return metadata
 
 

@@ -37,7 +37,7 @@ class Stack:
     def search(self, search: Search, messages: Callable[[Search], list[Snippet]]) -> list[Snippet]:
         """`messages` is the search of the messages alone. A listing by time is only that."""
         request = search.request
-        if search.is_by_time or not (
+        if search.is_listing or not (
             self.layers
             or self.days
             or tools.asks_for_last_tool(request.query)

@@ -42,7 +42,7 @@ class Search:
         return replace(self, phrases=tuple(filter(None, quoted)))
 
     @property
-    def is_by_time(self) -> bool:
+    def is_listing(self) -> bool:
         return self.request.order != "relevance" or not self.request.query.strip()
 
 

@@ -1,19 +1,18 @@
 """One search of a user's messages, from request to snippets."""
 
-from collections.abc import Collection
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from memr3.llm.local import Vector
-from memr3.memory import snippets
 from memr3.memory.access import Access, UserView
 from memr3.memory.embedder import Embedder
 from memr3.memory.ingest import backlog
-from memr3.memory.search import listing
+from memr3.memory.search import moves
 from memr3.memory.search.bm25 import Scores
-from memr3.memory.search.corpus import Corpus, Mask
+from memr3.memory.search.corpus import Corpus
+from memr3.memory.search.hits import hits_of, unseen
 from memr3.memory.search.postings import Rows, StrayPostingError
 from memr3.memory.search.query import read_query
 from memr3.memory.search.ranker import Pool, chances, gather, log_odds, worth
@@ -44,13 +43,11 @@ class Searcher:
 
     def search(self, search: Search) -> list[Snippet]:
         try:
-            if search.is_by_time:
-                return self._access.view(search.user, partial(self._by_time, search)) or []
-            rank = partial(self._rank, search, self.query_vector(search))
-            ranked = self._access.view(search.user, rank)
+            if search.is_listing:
+                return moves.listed(self._access, search, self._ranked)
+            return self._ranked(search)
         except StrayPostingError as error:
             raise DamagedError.at(self._access.storage.name, error) from None
-        return self._scored(search, ranked) if ranked else []
 
     def query_vector(self, search: Search) -> Vector | None:
         """The query's vector, if this user's passages have any. A small backlog gets them first."""
@@ -92,20 +89,25 @@ class Searcher:
         pool = gather(view, corpus, query, vector, rows_in_scope(view, search), wanted)
         return pool if len(pool.rows) else None
 
+    def _ranked(self, search: Search) -> list[Snippet]:
+        rank = partial(self._rank, search, self.query_vector(search))
+        ranked = self._access.view(search.user, rank)
+        return self._scored(search, ranked) if ranked else []
+
     def _rank(self, search: Search, vector: Vector | None, view: UserView) -> _Ranked | None:
         if (pool := self.pool(search, vector, view)) is None:
             return None
         corpus = view.cached(Corpus)
         odds, tokens = log_odds(pool), corpus.tokens[pool.rows]
         # Masked rows are scored too, so that a score means the same in every round.
-        unseen = np.flatnonzero(_unseen(view, corpus.keys[pool.rows], search.request.exclude))
+        fresh = np.flatnonzero(unseen(view, corpus.keys[pool.rows], search.request.exclude))
         count = max(search.request.k, RERANKED if self._reranker else 0)
-        best = unseen[np.argsort(-worth(chances(odds), tokens)[unseen], kind="stable")[:count]]
+        best = fresh[np.argsort(-worth(chances(odds), tokens)[fresh], kind="stable")[:count]]
         rows = pool.rows[best]
         cosines: list[float] | list[None] = [None] * len(rows)
         if vector is not None and "meaning" in pool.signals:
             cosines = corpus.vectors.cosines(vector, rows).tolist()
-        return _Ranked(odds, tokens, best, self._hits(view, rows), rows.tolist(), cosines)
+        return _Ranked(odds, tokens, best, hits_of(view, rows), rows.tolist(), cosines)
 
     def _scored(self, search: Search, ranked: _Ranked) -> list[Snippet]:
         odds, tokens, best, hits, rows, cosines = ranked
@@ -118,36 +120,3 @@ class Searcher:
             hit.score = score
             hit.match = Match(chance=its_chance, worth=score, cosine=cosine, place=row)
         return sorted(hits, key=lambda hit: -(hit.score or 0))[: search.request.k]
-
-    def _by_time(self, search: Search, view: UserView) -> list[Snippet]:
-        request, scope = search.request, rows_in_scope(view, search)
-        if (scope is None and request.order == "relevance") or not (corpus := view.cached(Corpus)):
-            return []
-        shares = np.ones(len(corpus), np.float32)
-        if request.query.strip():
-            query = read_query(request.query, request.now, corpus)
-            shares = listing.shares_of_query(view.snapshot, view.user, corpus, query)
-        matching = (shares >= listing.REAL_MATCH - 1e-6) & (True if scope is None else scope)
-        unseen = matching & _unseen(view, corpus.keys, request.exclude)
-        rows = listing.by_time(corpus, unseen, shares)
-        rows = (rows[::-1] if request.order == "newest" else rows)[: request.k]
-        hits, whole = self._hits(view, rows), float(shares[matching].sum())
-        for hit, row in zip(hits, rows.tolist(), strict=True):
-            hit.score = min(1.0, float(shares[row]))
-            hit.match = Match(chance=hit.score / whole, worth=hit.score / whole, place=row)
-        return hits
-
-    def _hits(self, view: UserView, rows: Rows) -> list[Snippet]:
-        keys = view.cached(Corpus).keys[rows].tolist()
-        if len(hits := snippets.passages(view.snapshot, view.user, keys)) < len(rows):
-            raise DamagedError.at(self._access.storage.name, "a passage has no message")
-        return hits
-
-
-def _unseen(view: UserView, keys: Rows, seen: Collection[str]) -> Mask:
-    """For each of these ascending passage keys, whether no id in `seen` stands for it."""
-    unseen = np.ones(len(keys), bool)
-    for first, last in snippets.passage_ranges(view.snapshot, view.user, seen).values():
-        start, stop = keys.searchsorted((first, last + 1))
-        unseen[start:stop] = False
-    return unseen

@@ -79,12 +79,12 @@ class Database:
     ) -> Iterator[Connection]:
         """Between tries no connection is held, so a fork or a close need not wait."""
         deadline, writes = time.monotonic() + wait, begin != _READ
-        if writes and self._writer == threading.get_ident():
-            raise CannotWriteError("the store is in mid-import. Do this after the import.")
         try:
             while True:
                 is_last = time.monotonic() >= deadline
                 with (lender or self._current()).borrowed() as db, ExitStack() as undo:
+                    if writes and self._writer == threading.get_ident():
+                        raise CannotWriteError("the store is in mid-import. Do this after it.")
                     if db.in_transaction:  # in RAM, a read from an import's progress function
                         yield db
                         return

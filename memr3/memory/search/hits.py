@@ -1,0 +1,28 @@
+"""Rows of a user's corpus as snippets, and ids as rows."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from memr3.memory import snippets
+from memr3.memory.access import UserView
+from memr3.memory.search.corpus import Corpus, Mask
+from memr3.memory.search.postings import Rows, StrayPostingError
+from memr3.memory.storage.protocol import Keys
+from memr3.types import Snippet
+
+
+def hits_of(view: UserView, rows: Rows) -> list[Snippet]:
+    keys = view.cached(Corpus).keys[rows].tolist()
+    if len(hits := snippets.passages(view.snapshot, view.user, keys)) < len(rows):
+        raise StrayPostingError("a passage has no message")
+    return hits
+
+
+def unseen(view: UserView, keys: Keys, seen: Collection[str]) -> Mask:
+    """For each of these ascending passage keys, whether no id in `seen` stands for it."""
+    kept = np.ones(len(keys), bool)
+    for first, last in snippets.passage_ranges(view.snapshot, view.user, seen).values():
+        start, stop = keys.searchsorted((first, last + 1))
+        kept[start:stop] = False
+    return kept
