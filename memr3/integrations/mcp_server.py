@@ -1,19 +1,18 @@
 """One user's memory as an MCP server. No tool has an argument that names a user."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from datetime import datetime
+from collections.abc import Callable
+from functools import wraps
 from typing import Annotated, Any
 
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 import memr3
 from memr3.errors import MemR3Error
-from memr3.memory.store import Memory
-from memr3.types import Answer, Evidence, Snippet, StopReason
+from memr3.operations import Answered, Forgotten, Operations, Page, Recalled, Remembered
+from memr3.types import Snippet
 
 _INSTRUCTIONS = (
     "Long-term memory that lasts between chats. Call ask or recall before you answer about the "
@@ -23,120 +22,128 @@ _INSTRUCTIONS = (
 _READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 _ADDS = ToolAnnotations(destructive_hint=False, open_world_hint=False)
 _DELETES = ToolAnnotations(destructive_hint=True, idempotent_hint=True, open_world_hint=False)
+_LONGEST_LISTED = 2000  # characters
 
+Count = Annotated[int, Field(ge=1, le=100, description="How many to return.")]
+Ids = list[str] | None
 Session = Annotated[str | None, Field(description="A name for one conversation.")]
 Time = Annotated[str | None, Field(description="An ISO date or time, such as 2024-03-02.")]
-
-
-class Remembered(BaseModel):
-    id: str
-
-
-class Recalled(BaseModel):
-    messages: list[Snippet]
-
-
-class Answered(BaseModel):
-    text: str
-    evidence: list[Evidence]
-    gaps: list[str] = Field(description="What was not found.")
-    stop_reason: StopReason
-
-
-class Forgotten(BaseModel):
-    forgotten: int
+Metadata = Annotated[dict[str, Any] | None, Field(description='Labels, as in {"project": "x"}.')]
+Where = Annotated[
+    dict[str, Any] | None,
+    Field(description='Conditions on metadata: {"project": "x"}, {"n": {"$gte": 3}}.'),
+]
+Threshold = Annotated[
+    float, Field(ge=0, le=1, description="Leave out hits of lower relevance. 0.5 is a real match.")
+]
 
 
 class _Tools:
-    """Models often fill an optional argument with "", so that counts as leaving it out."""
+    """The docstrings are what the client's model reads."""
 
-    def __init__(self, memory: Memory, ask: Callable[..., Answer], user: str | None) -> None:
-        self._memory = memory
-        self._ask = ask
-        self._user = user
+    def __init__(self, operations: Callable[[], Operations]) -> None:
+        self._operations = operations
 
     def remember(
-        self, text: str, speaker: str | None = None, session: Session = None, time: Time = None
+        self,
+        text: str,
+        speaker: str | None = None,
+        session: Session = None,
+        time: Time = None,
+        metadata: Metadata = None,
     ) -> Remembered:
         """Store a fact or a message that can be understood alone. Its time is by default now."""
-        if not text.strip():
-            raise ToolError("The text is empty. Give the words to remember.")
-        message = {"text": text, "speaker": speaker, "time": time or None}
-        with _told():
-            report = self._memory.add([message], user=self._user, session=session)
-        return Remembered(id=report.ids[0])
+        fields = _given(speaker=speaker, session=session, time=time, metadata=metadata)
+        return self._operations().remember(text, **fields)
 
     def recall(
         self,
         query: str,
-        k: Annotated[int, Field(ge=1, le=100, description="How many to return.")] = 10,
+        k: Count = 10,
         session: Session = None,
         since: Time = None,
         until: Time = None,
+        speaker: str | None = None,
+        where: Where = None,
+        threshold: Threshold = 0,
     ) -> Recalled:
         """Search once, and return the best stored messages with their ids."""
-        if not query.strip():
-            raise ToolError("The query is empty. Give some words.")
-        with _told():
-            hits = self._memory.search(query, k=k, **self._scope(session, since, until))
-        whole = _message_ids(hits)
-        return Recalled(messages=[hit.model_copy(update={"id": whole[hit.id]}) for hit in hits])
+        filters = _given(session=session, since=since, until=until, speaker=speaker, where=where)
+        return self._operations().recall(query, k, threshold, **filters)
 
     def ask(
-        self, question: str, session: Session = None, since: Time = None, until: Time = None
+        self,
+        question: str,
+        session: Session = None,
+        since: Time = None,
+        until: Time = None,
+        speaker: str | None = None,
+        where: Where = None,
     ) -> Answered:
         """Answer a question from memory, following leads, with quotes and what is missing."""
-        with _told():
-            answer = self._ask(question, **self._scope(session, since, until))
-        whole = _message_ids(answer.snippets)
-        return Answered(
-            text=answer.text,
-            evidence=[
-                item.model_copy(update={"snippet_id": whole.get(item.snippet_id or "")})
-                for item in answer.evidence
-            ],
-            gaps=[gap.text for gap in answer.gaps],
-            stop_reason=answer.stop_reason,
-        )
+        filters = _given(session=session, since=since, until=until, speaker=speaker, where=where)
+        return self._operations().ask(question, **filters)
 
-    def forget(self, ids: list[str] | None = None, session: Session = None) -> Forgotten:
-        """Delete messages for good, by the ids that recall gives, or a whole session."""
-        if not (ids or session):
-            raise ToolError("Say what to forget: give ids, which recall shows, or a session.")
-        with _told():
-            count = self._memory.forget(ids=ids or None, session=session or None, user=self._user)
-        return Forgotten(forgotten=count)
+    def get(self, id: str) -> Snippet:
+        """Return one whole message. Recall and list may show only part of a long one."""
+        return self._operations().get(id)
 
-    def _scope(self, session: str | None, since: str | None, until: str | None) -> dict[str, Any]:
-        filters = {"session": session or None, "since": since or None, "until": until or None}
-        return {"user": self._user, "now": datetime.now().astimezone(), **filters}
+    def list(
+        self,
+        limit: Count = 20,
+        after: Annotated[str | None, Field(description="The page before's `next`.")] = None,
+        session: Session = None,
+        since: Time = None,
+        until: Time = None,
+        speaker: str | None = None,
+        where: Where = None,
+    ) -> Page:
+        """List stored messages, oldest first, a page at a time."""
+        filters = _given(session=session, since=since, until=until, speaker=speaker, where=where)
+        page = self._operations().page(limit, after or None, **filters)
+        for message in page.messages:
+            if len(message.text) > _LONGEST_LISTED:
+                message.text = f"{message.text[:_LONGEST_LISTED]}… [cut: get returns all of it]"
+        return page
+
+    def correct(self, id: str, text: str) -> Snippet:
+        """Replace a message that was wrong. For something that has changed, use remember."""
+        return self._operations().correct(id, text)
+
+    def forget(self, ids: Ids = None, session: Session = None, where: Where = None) -> Forgotten:
+        """Delete messages for good: by the ids that recall gives, by session or by metadata."""
+        return self._operations().forget(**_given(ids=ids, session=session, where=where))
 
 
-def build_server(memory: Memory, ask: Callable[..., Answer], user: str | None) -> MCPServer[Any]:
+def build_server(operations: Callable[[], Operations]) -> MCPServer[Any]:
+    """`operations` is called for each tool call, and decides whose memory that call reaches."""
     server: MCPServer[Any] = MCPServer(
         "memr3", instructions=_INSTRUCTIONS, version=memr3.__version__, log_level="WARNING"
     )
-    tools = _Tools(memory, ask, user)
-    server.add_tool(tools.remember, annotations=_ADDS)
-    server.add_tool(tools.recall, annotations=_READS)
-    server.add_tool(tools.ask, annotations=_READS)
-    server.add_tool(tools.forget, annotations=_DELETES)
+    tools = _Tools(operations)
+    for annotations, methods in (
+        (_ADDS, [tools.remember]),
+        (_READS, [tools.recall, tools.ask, tools.get, tools.list]),
+        (_DELETES, [tools.correct, tools.forget]),
+    ):
+        for method in methods:
+            server.add_tool(_with_tool_errors(method), annotations=annotations)
     return server
 
 
-@contextmanager
-def _told() -> Iterator[None]:
+def _given(**arguments: Any) -> dict[str, Any]:
+    """Models often fill an optional argument with "" or {}, so that counts as leaving it out."""
+    return {name: value for name, value in arguments.items() if value}
+
+
+def _with_tool_errors(method: Any) -> Callable[..., Any]:
     """The client sees the text of a `ToolError` only."""
-    try:
-        yield
-    except MemR3Error as error:
-        raise ToolError(str(error)) from error
 
+    @wraps(method)
+    def tool(**arguments: Any) -> Any:
+        try:
+            return method(**arguments)
+        except MemR3Error as error:
+            raise ToolError(str(error)) from error
 
-def _message_ids(snippets: list[Snippet]) -> dict[str, str]:
-    """A passage goes under its message's id, which is what `forget` takes."""
-    return {
-        hit.id: whole if hit.metadata.get("message_id") == whole else hit.id
-        for hit in snippets
-        for whole in [hit.id.rpartition("#")[0]]
-    }
+    return tool

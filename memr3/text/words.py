@@ -84,6 +84,11 @@ def ordered_terms(text: str) -> list[str]:
     return found
 
 
+def wording(text: str) -> str:
+    """Return what is the same in two copies of a text, whatever their case, spacing or last stop."""
+    return " ".join(text.casefold().split()).rstrip(".!。！ ")
+
+
 def key_terms(text: str) -> list[str]:
     """The terms that carry meaning: no "what", "the" or "什么"."""
     if not text.isascii():

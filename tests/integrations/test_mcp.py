@@ -67,12 +67,13 @@ def texts(recalled):
     return [message["text"] for message in recalled["messages"]]
 
 
-def test_it_offers_four_tools_and_none_takes_a_user(call):
+def test_no_tool_takes_a_user(call):
     tools = call.tools()
-    assert list(tools) == ["remember", "recall", "ask", "forget"]
+    assert list(tools) == ["remember", "recall", "ask", "get", "list", "correct", "forget"]
     assert not any("user" in tool.input_schema["properties"] for tool in tools.values())
     assert all(tool.description for tool in tools.values())
-    assert [name for name, tool in tools.items() if tool.annotations.destructive_hint] == ["forget"]
+    destructive = [name for name, tool in tools.items() if tool.annotations.destructive_hint]
+    assert destructive == ["correct", "forget"]
 
 
 def test_remember_recall_ask_and_forget(call, db):
@@ -96,13 +97,16 @@ def test_other_users_are_out_of_reach(call, db):
         assert "1234" not in str(call("recall", query="code", user="ben"))
         assert "1234" not in str(call("ask", question="What is my code?", user="ben"))
         assert call("forget", ids=["b1"], user="ben") == {"forgotten": 0}
+        assert "no message" in call.error("get", id="b1")
+        assert "no message" in call.error("correct", id="b1", text="Mine.")
+        assert "1234" not in str(call("list"))
         assert call("forget", session="s") == {"forgotten": 0}
         assert len(memory.messages(user="ben")) == 1
 
 
 def test_forget_needs_ids_or_a_session(call):
     call.at_once("remember", [{"text": f"Plum {n}.", "session": "fruit"} for n in range(8)])
-    for nothing in {}, {"ids": []}, {"ids": [], "session": ""}, {"user": "ana"}:
+    for nothing in {}, {"ids": []}, {"ids": [], "session": ""}, {"user": "ana"}, {"where": {}}:
         assert "give ids" in call.error("forget", **nothing)
     assert call("forget", session="fruit") == {"forgotten": 8}
 
@@ -111,7 +115,36 @@ def test_a_long_message_is_forgotten_by_the_id_that_recall_gives(call):
     id_ = call("remember", text="The tide came in. " * 400 + "Then a walrus sang.")["id"]
     best = call("recall", query="walrus")["messages"][0]
     assert (best["id"], "walrus" in best["text"], len(best["text"]) < 4000) == (id_, True, True)
+    assert texts(call("list"))[-1].endswith("get returns all of it]")
+    assert call("get", id=id_)["text"].endswith("walrus sang.")
     assert call("forget", ids=[id_]) == {"forgotten": 1}
+
+
+def test_metadata_filters_every_tool_and_pages_end(call):
+    ids = [call("remember", text=f"Step {n} is done.", metadata={"n": n})["id"] for n in range(5)]
+    where = {"n": {"$gte": 2}}
+    assert len(texts(call("recall", query="step", where=where))) == 3
+    assert "Step 1" in call("ask", question="Which step is done?", where={"n": 1})["text"]
+    first = call("list", limit=2, where=where)
+    last = call("list", limit=2, where=where, after=first["next"])
+    assert [one["id"] for one in first["messages"] + last["messages"]] == ids[2:]
+    assert last["next"] is None
+    assert call("correct", id=ids[0], text="Step 0 failed.")["metadata"] == {"n": 0}
+    assert call("get", id=ids[0])["text"] == "Step 0 failed."
+    assert call("forget", where={"n": {"$gte": 0}}) == {"forgotten": 5}
+
+
+def test_a_note_remembered_three_times_is_one_hit(call):
+    note = {"text": "The boiler code is 77.", "session": "boiler"}
+    old = [call("remember", **note, time=f"2024-03-0{day}")["id"] for day in (1, 2)]
+    said = [call("remember", **note | {"text": t}) for t in (note["text"], "the boiler code is 77")]
+    assert [one["is_new"] for one in said] == [True, False] and said[0]["id"] == said[1]["id"]
+    call("remember", text="The boiler is in the attic.", session="boiler")
+    best, other = call("recall", query="boiler code", k=2)["messages"]
+    assert (best["id"], best["repeats"]) == (said[0]["id"], sorted(old))
+    assert "attic" in other["text"]
+    assert call("remember", **note)["is_new"]  # it may undo what was said in between
+    call("forget", session="boiler")
 
 
 @pytest.mark.parametrize(
@@ -121,6 +154,9 @@ def test_a_long_message_is_forgotten_by_the_id_that_recall_gives(call):
         ("remember", {"text": "Hello", "time": "soon"}, "ISO"),
         ("recall", {"query": ""}, "empty"),
         ("recall", {"query": "x", "k": 0}, "greater than or equal to 1"),
+        ("recall", {"query": "x", "where": {"n": {"$near": 1}}}, "$gte"),
+        ("recall", {"query": "x", "threshold": 2}, "less than or equal to 1"),
+        ("list", {"after": "nothing"}, "no message"),
         ("ask", {"question": ""}, "empty"),
         ("ask", {"question": "When?", "since": "2025-01-01", "until": "2024-01-01"}, "Swap"),
     ],

@@ -16,8 +16,9 @@ def command(
     from memr3.api import MemR3
     from memr3.integrations.mcp_server import build_server
     from memr3.memory.arguments import user_name
+    from memr3.operations import Operations
 
     name = user_name(user)
     with open_store(db, no_embeddings, create=True) as memory:
         controller = MemR3(memory, model, base_url=base_url, timeout=timeout)
-        build_server(memory, controller.ask, name).run("stdio")
+        build_server(lambda: Operations(memory, controller.ask, name)).run("stdio")
