@@ -11,9 +11,9 @@ from pydantic import BaseModel, Field
 
 from memr3.errors import InputError
 from memr3.memory.arguments import no_such_message, user_name, whole_number
+from memr3.memory.layers.timeline import moment
 from memr3.memory.snippets import message_id
 from memr3.memory.store import Memory
-from memr3.spoken import in_spoken_order
 from memr3.text.words import key_terms, wording
 from memr3.types import Answer, Evidence, Snippet, StopReason
 
@@ -151,7 +151,7 @@ def _distinct(hits: list[Snippet]) -> list[Hit]:
         copies.setdefault((hit.speaker, wording(hit.text)), []).append(hit)
     kept = []
     for same in copies.values():
-        newest, *older = in_spoken_order(same)[::-1]
+        newest, *older = sorted(same, key=lambda hit: moment(hit.time), reverse=True)
         fields = dict(newest) | {"id": message_id(newest), "score": same[0].score, "match": None}
         repeats = sorted({*map(message_id, older)} - {fields["id"]})
         kept.append(Hit(**fields, relevance=max(map(_relevance, same)), repeats=repeats))

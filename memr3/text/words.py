@@ -85,7 +85,7 @@ def ordered_terms(text: str) -> list[str]:
 
 
 def wording(text: str) -> str:
-    """Return what is the same in two copies of a text, whatever their case, spacing or last stop."""
+    """Return a key that two copies of a text share, whatever their case, spacing or last stop."""
     return " ".join(text.casefold().split()).rstrip(".!。！ ")
 
 

@@ -156,7 +156,7 @@ def test_a_note_remembered_three_times_is_one_hit(call):
         ("recall", {"query": "x", "k": 0}, "greater than or equal to 1"),
         ("recall", {"query": "x", "where": {"n": {"$near": 1}}}, "$gte"),
         ("recall", {"query": "x", "threshold": 2}, "less than or equal to 1"),
-        ("list", {"after": "nothing"}, "no message"),
+        ("get", {"id": "nothing"}, "no message"),
         ("ask", {"question": ""}, "empty"),
         ("ask", {"question": "When?", "since": "2025-01-01", "until": "2024-01-01"}, "Swap"),
     ],
