@@ -10,6 +10,7 @@ import memr3  # noqa: F401  first, since it switches onnxruntime's telemetry off
 # isort: split
 import overhead
 import rivals
+import scaling
 import searching
 import shortlist
 import writing
@@ -23,6 +24,11 @@ BENCHMARKS = {
     "controller": overhead.controller,
     "help": overhead.help_page,
     "cold": searching.cold_start,
+    "stalls": scaling.stalls,
+    "forget": scaling.forget_later,
+    "reading": scaling.reading,
+    "long-message": scaling.long_message,
+    "where": scaling.where,
     "shortlist": shortlist.recall,
     "rivals": rivals.compare,
 }

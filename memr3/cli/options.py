@@ -51,6 +51,11 @@ Forgetting = Annotated[
 ]
 Json = Annotated[bool, Option("--json", envvar="MEMR3_JSON", help="Print the result as JSON.")]
 Session = Annotated[str | None, Option("--session", help="Only this session.")]
+Speaker = Annotated[str | None, Option("--speaker", help="Only what this speaker said.")]
+Where = Annotated[
+    list[str] | None,
+    Option("--where", metavar="KEY=VALUE", help="Only with this metadata. May be repeated."),
+]
 Since = Annotated[str | None, Option("--since", help="Only from this ISO date or time.")]
 Until = Annotated[str | None, Option("--until", help="Only up to and with this ISO date or time.")]
 Now = Annotated[

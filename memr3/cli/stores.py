@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from memr3.cli.filters import Filters
 from memr3.cli.terminal import without_passwords
 from memr3.errors import InputError
 
@@ -57,15 +58,28 @@ def require_user(memory: "Memory", user: str | None) -> None:
         raise InputError(f'the store has no user "{name}". {_choices("--user", name, known)}')
 
 
-def require_session(memory: "Memory", user: str | None, session: str | None) -> None:
-    if session is None:
+def require_filters(memory: "Memory", user: str | None, filters: Filters) -> None:
+    """Refuse a user, session or speaker that the store lacks, since it is likely a typo."""
+    require_user(memory, user)
+    if (session := filters["session"]) is not None:
+        known = [each.name for each in memory.sessions(user=user) if each.name is not None]
+        if session not in known:
+            advice = _choices("--session", session, known)
+            raise InputError(f'there is no session "{session}". {advice} See: memr3 list sessions')
+    if (speaker := filters["speaker"]) is not None:
+        known = memory.speakers(user=user)
+        if speaker not in known:
+            advice = _choices("--speaker", speaker, known)
+            raise InputError(f'there is no speaker "{speaker}". {advice}')
+
+
+def require_me(memory: "Memory", user: str | None, me: str | None) -> None:
+    """Refuse a name that is part of no speaker's, which would be ignored in silence."""
+    if me is None:
         return
-    known = [each.name for each in memory.sessions(user=user) if each.name is not None]
-    if session not in known:
-        raise InputError(
-            f'there is no session "{session}". {_choices("--session", session, known)} '
-            "See: memr3 list sessions"
-        )
+    known = memory.speakers(user=user)
+    if not any(me.casefold() in speaker.casefold() for speaker in known):
+        raise InputError(f'there is no speaker "{me}". {_choices("--me", me, known)}')
 
 
 def _choices(flag: str, given: str, known: Sequence[str]) -> str:

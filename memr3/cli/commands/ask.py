@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from memr3.cli import options
-from memr3.cli.stores import open_store, require_session, require_user
+from memr3.cli.filters import read_filters
+from memr3.cli.stores import open_store, require_filters, require_me
 from memr3.cli.terminal import say
 from memr3.cli.trace import follow, show_answer
 from memr3.errors import InputError, MemR3Error
@@ -21,9 +22,15 @@ def command(
     db: options.Db = None,
     user: options.User = None,
     session: options.Session = None,
+    speaker: options.Speaker = None,
+    where: options.Where = None,
     since: options.Since = None,
     until: options.Until = None,
     now: options.Now = None,
+    me: Annotated[
+        str | None,
+        Option("--me", envvar="MEMR3_ME", metavar="SPEAKER", help='Who "I" and "my" mean.'),
+    ] = None,
     model: options.Model = None,
     base_url: options.BaseUrl = None,
     timeout: options.Timeout = None,
@@ -54,9 +61,10 @@ def command(
     from memr3.controller.question import read_question
 
     read_question({"question": question, "since": since, "until": until, "now": now})
+    filters = read_filters(session, speaker, where, since, until)
     with open_store(db, no_embeddings, layers=layer, forgetting=forgetting) as memory:
-        require_user(memory, user)
-        require_session(memory, user, session)
+        require_filters(memory, user, filters)
+        require_me(memory, user, me)
         if html:
             _check_page(html.expanduser())
         from memr3.api import MemR3
@@ -76,9 +84,7 @@ def command(
             time_budget=time_budget,
         )
         asked_at = now or datetime.now().astimezone()
-        steps = controller.stream(
-            question, user=user, session=session, since=since, until=until, now=asked_at
-        )
+        steps = controller.stream(question, user=user, now=asked_at, me=me, **filters)
         try:
             answer = follow(steps)
         except MemR3Error as error:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from memr3.memory.layers.timeline import Fact
 
 
-class Action(StrEnum):
+class FactsAction(StrEnum):
     GET = "get"
     HISTORY = "history"
     SEARCH = "search"
@@ -24,17 +24,17 @@ class Action(StrEnum):
 
 
 _WORDS = {
-    Action.GET: (0, 2, "[SUBJECT [RELATION]]"),
-    Action.HISTORY: (0, 2, "[SUBJECT [RELATION]]"),
-    Action.SEARCH: (1, 1, "QUESTION"),
-    Action.SET: (3, 3, "SUBJECT RELATION VALUE"),
-    Action.ADD: (3, 3, "SUBJECT RELATION VALUE"),
-    Action.FORGET: (1, 3, "SUBJECT [RELATION [VALUE]]"),
+    FactsAction.GET: (0, 2, "[SUBJECT [RELATION]]"),
+    FactsAction.HISTORY: (0, 2, "[SUBJECT [RELATION]]"),
+    FactsAction.SEARCH: (1, 1, "QUESTION"),
+    FactsAction.SET: (3, 3, "SUBJECT RELATION VALUE"),
+    FactsAction.ADD: (3, 3, "SUBJECT RELATION VALUE"),
+    FactsAction.FORGET: (1, 3, "SUBJECT [RELATION [VALUE]]"),
 }
 
 
 def command(
-    action: Annotated[Action, Argument(help="What to do.")] = Action.GET,
+    action: Annotated[FactsAction, Argument(help="What to do.")] = FactsAction.GET,
     words: Annotated[
         list[str] | None, Argument(help="Subject, relation and value.", show_default=False)
     ] = None,
@@ -57,24 +57,24 @@ def command(
     given, (least, most, usage) = words or [], _WORDS[action]
     if not least <= len(given) <= most:
         raise InputError(f"write: memr3 facts {action} {usage}. Quote what has spaces.")
-    if time and action in (Action.HISTORY, Action.FORGET):
+    if time and action in (FactsAction.HISTORY, FactsAction.FORGET):
         raise InputError(f"facts {action} covers all times. Leave the time out.")
     subject, relation, value = [*given, None, None, None][:3]
-    is_write = action in (Action.SET, Action.ADD)
+    is_write = action in (FactsAction.SET, FactsAction.ADD)
     with open_store(db, no_embeddings, create=is_write) as memory:
         facts = memory.facts
         if is_write:
-            state = facts.set if action is Action.SET else facts.add
+            state = facts.set if action is FactsAction.SET else facts.add
             state(given[0], given[1], given[2], time, user)
         require_user(memory, user)
-        if action is Action.FORGET:
+        if action is FactsAction.FORGET:
             count = facts.forget(given[0], relation, value, user=user)
             forgotten = f"Forgot {counted(count, 'statement')}."
             say(json.dumps({"forgotten": count}) if as_json else forgotten)
             return
-        if action is Action.SEARCH:
+        if action is FactsAction.SEARCH:
             found = facts.search(given[0], as_of=time, user=user)
-        elif action is Action.GET:
+        elif action is FactsAction.GET:
             found = facts.get(subject, relation, time, user)
         else:
             found = facts.history(subject, relation, user=user)

@@ -1,4 +1,5 @@
 import json
+import shlex
 from collections.abc import Sequence
 from datetime import datetime
 from enum import StrEnum
@@ -7,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from memr3.cli import options
+from memr3.cli.filters import FLAGS, Filters, is_narrowed, read_filters
 from memr3.cli.listing import show_messages
-from memr3.cli.stores import open_store, require_session, require_user, store_name
+from memr3.cli.stores import open_store, require_filters, store_name
 from memr3.cli.terminal import say, say_block
 from memr3.cli.trace import count as counted
 from memr3.errors import InputError
@@ -35,25 +37,34 @@ def command(
         str | None, Option("--user", envvar="MEMR3_USER", help="Only this user.")
     ] = None,
     session: options.Session = None,
+    speaker: options.Speaker = None,
+    where: options.Where = None,
+    since: options.Since = None,
+    until: options.Until = None,
     limit: Annotated[int | None, Option("--limit", min=1, help="Show only the first few.")] = None,
+    after: Annotated[
+        str | None, Option("--after", metavar="ID", help="The message that ended the page before.")
+    ] = None,
     no_embeddings: options.NoEmbeddings = False,
     as_json: options.Json = False,
 ) -> None:
     """Show users, sessions, messages, summaries or the profile.
 
-    By default it shows every user, with --user that user's sessions, and with --session that
-    session's messages.
+    By default it shows every user, with --user that user's sessions, and with a filter such as
+    --session the messages that pass it.
     """
+    filters = read_filters(session, speaker, where, since, until)
+    selects_messages = is_narrowed(filters) or after is not None
     if kind is None:
         kind = Kind.USERS if user is None else Kind.SESSIONS
-        kind = kind if session is None else Kind.MESSAGES
-    elif session is not None and kind is not Kind.MESSAGES:
-        raise InputError("--session selects messages. Run: memr3 list messages --session NAME")
+        kind = Kind.MESSAGES if selects_messages else kind
+    elif selects_messages and kind is not Kind.MESSAGES:
+        raise InputError(f"--after, {FLAGS} selects messages. Run: memr3 list messages")
     with open_store(db, no_embeddings) as memory:
         if user is not None or kind is not Kind.USERS:
-            require_user(memory, user)
+            require_filters(memory, user, filters)
         if kind is Kind.MESSAGES:
-            _list_messages(memory, user, session, limit, as_json)
+            _list_messages(memory, user, filters, limit, after, as_json)
             return
         if kind in (Kind.SUMMARIES, Kind.PROFILE):
             _list_derived(memory, kind, user, limit, as_json)
@@ -130,10 +141,16 @@ def _list_derived(
 
 
 def _list_messages(
-    memory: "Memory", user: str | None, session: str | None, limit: int | None, as_json: bool
+    memory: "Memory",
+    user: str | None,
+    filters: Filters,
+    limit: int | None,
+    after: str | None,
+    as_json: bool,
 ) -> None:
-    require_session(memory, user, session)
-    messages = memory.messages(user=user, session=session)
-    show_messages(messages[:limit], as_json)
+    # One more than is shown tells whether another page follows.
+    found = memory.messages(user=user, limit=limit and limit + 1, after=after, **filters)
+    show_messages(page := found[:limit], as_json)
     if not as_json:
-        say(counted(len(messages), "message"), err=True)
+        more = f". For more, add: --after {shlex.quote(page[-1].id)}" if found != page else ""
+        say(counted(len(page), "message") + more, err=True)

@@ -1,0 +1,19 @@
+import json
+
+from memr3.cli import options
+from memr3.cli.stores import open_store
+from memr3.cli.terminal import say
+
+
+def command(
+    db: options.Db = None,
+    no_embeddings: options.NoEmbeddings = False,
+    as_json: options.Json = False,
+) -> None:
+    """Finish every `forget --erase later`, of all users.
+
+    It rewrites the store, so that forgotten text leaves its bytes.
+    """
+    with open_store(db, no_embeddings) as memory:
+        memory.purge()
+    say(json.dumps({"purged": True}) if as_json else "No forgotten text is left in the store.")
