@@ -60,9 +60,9 @@ def read_options(source: str | PathLike[str], given: Mapping[str, Any]) -> Optio
     """`source` names a data set, a .jsonl file or a .toml experiment. `given` has the last word."""
     path = Path(source).expanduser()
     preset: dict[str, Any] = {"dataset": str(source)}
-    if path.suffix == ".toml":
+    if path.suffix.lower() == ".toml":
         preset = _experiment(path)
-    elif ".jsonl" in path.suffixes:
+    elif ".jsonl" in map(str.lower, path.suffixes):
         preset = {"dataset": "jsonl", "data": path}
     # None means "not given", except that it is how to ask for no embeddings.
     given = {name: v for name, v in given.items() if v is not None or name == "embeddings"}

@@ -18,6 +18,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _COMPANIONS = {"user.json", "users.json", "chat.html", "message_feedback.json", "projects.json"}
 _COMPANIONS |= {"shared_conversations.json", "model_comparisons.json", "integration_logs.json"}
 _COMPANIONS |= {"channels.json", "groups.json", "dms.json", "mpims.json", "org_users.json"}
+_COMPANIONS |= {"channel.json", "sessions-index.json"}
 
 
 def read_messages(path: Path, options: ImportOptions, log: ImportLog) -> Iterator[Message]:
@@ -32,8 +33,9 @@ def read_messages(path: Path, options: ImportOptions, log: ImportLog) -> Iterato
                 log.names_many_users = _names_many_users(
                     FileReader(options, ImportLog()).read(sources)
                 )
-            if zone and message.time and not message.time.tzinfo:
-                message = message._replace(time=message.time.replace(tzinfo=zone))
+            if zone and (time := message.time) and 1 < time.year < 9999:
+                time = time.astimezone(zone) if time.tzinfo else time.replace(tzinfo=zone)
+                message = message._replace(time=time)
             yield _storable(message)
     if not found and not log.records:
         raise _no_messages(path, files, log)

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -31,6 +32,13 @@ CLOCK = (
 JOIN = r"(?:[,،]? (?:(?:at|à|às|um|klo|kl\.|-) )?|[,،T_]|(?<=日))"
 _NUMERIC = re.compile(rf"{DATE}(?:{JOIN}{CLOCK})?", re.I)
 _LEADING_DATE = re.compile(rf"(?:[^\W\d]+[.,]* )?{DATE}")
+_MONTH = r"([^\s\d,/:-]{2,15})"
+_NAMED_MONTH = re.compile(
+    rf"(?:[^\s\d]{{2,12}} )??(?:(\d\d?)(?:\.|st|nd|rd|th)?[ /-](?:de )?{_MONTH}"
+    rf"|{_MONTH}[ /-](\d\d?)(?:st|nd|rd|th)?)"
+    r"(?:,?[ /-](?:de )?(\d{4}|\d\d(?![:.]\d))(?: [гр]\.)?)?(?![\d:])"
+)
+_LANGUAGES = "en en_GB es pt de fr it nl ru uk pl cs tr id ms sv da nb fi ro el ar he hi th"
 _IS_AFTERNOON = re.compile(_AFTERNOON, re.I).fullmatch
 _IS_NIGHT = re.compile(_NIGHT, re.I).fullmatch
 _NUMBER = re.compile(r"\d+(?:[.,]\d*)?(?:e\+?\d\d?)?", re.I)
@@ -39,6 +47,29 @@ _SERIAL = re.compile(r"[345]\d{4}(?:[.,]\d*)?")  # 1982 to 2064
 _SERIAL_START = datetime(1899, 12, 30)
 _ZONES = {"UTC": 0, "GMT": 0, "Z": 0, "CET": 1, "CEST": 2, "JST": 9, "KST": 9, "EST": -5}
 _ZONES |= {"EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}  # not CST or IST
+
+
+@cache
+def _months() -> dict[str, int]:
+    """Each month's number by its names, whole and short. The first language to use one has it."""
+    from babel import Locale
+
+    return {
+        name.casefold().rstrip(".").removeprefix("de "): number
+        for language in reversed(_LANGUAGES.split())
+        for widths in Locale.parse(language).months.values()
+        for width in ("wide", "abbreviated")
+        for number, name in widths[width].items()
+    }
+
+
+def with_numeric_month(text: str) -> str:
+    """The text with a leading "20 Jan 2019" or "Jan 20, 2019" as 2019-01-20. No year is 1000."""
+    match = _NAMED_MONTH.match(text)
+    if not (match and (month := _months().get((match[2] or match[3]).casefold().rstrip(".")))):
+        return text
+    year = _year(match[5]) if match[5] else 1000
+    return f"{year:04}-{month:02}-{int(match[1] or match[4]):02}{text[match.end() :]}"
 
 
 def from_epoch(value: object) -> datetime | None:
@@ -121,7 +152,10 @@ class TimeParser:
             return self.from_fields(*match.groups())
         if (match := _LEADING_DATE.match(text)) and (day := self.from_fields(*match.groups())):
             text = day.date().isoformat() + text[match.end() :]
-        return from_words(text)
+        if moment_in_words := from_words(text):
+            return moment_in_words
+        match = _NUMERIC.fullmatch(with_numeric_month(text))
+        return match and self.from_fields(*match.groups())
 
     def _from_serial(self, text: str) -> datetime | None:
         """Read a spreadsheet's count of days, if every number among the file's times can be one."""

@@ -7,12 +7,12 @@ from itertools import groupby
 from pathlib import PurePosixPath
 
 from memr3.errors import InputError
-from memr3.importers import json_reader, limits
-from memr3.importers.formats import documents, slack, table_columns, tables, whatsapp
+from memr3.importers import json_reader, limits, reasons
+from memr3.importers.formats import documents, line, slack, table_columns, tables, whatsapp
 from memr3.importers.ids import IdMaker
 from memr3.importers.input_files import InputFile, is_archive, unpacked
 from memr3.importers.options import ImportLog, ImportOptions, NoChatError
-from memr3.importers.records import UNKNOWN, JsonObject
+from memr3.importers.records import JsonObject
 from memr3.importers.text_file import TextFile
 from memr3.messages import Message
 
@@ -21,7 +21,8 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
 _ATTACHMENT = re.compile(r"file[-_][A-Za-z0-9]{22}|[A-Z]{3}-\d{8}-WA\d{4}")
 _MEDIA = re.compile(r"\.(jpe?g|png|gif|webp|heic|mp[34]|m4a|mov|webm|ogg|opus|wav|tgs|pdf)", re.I)
 _IOS_ATTACHMENT = re.compile(r"\d{8}-")
-_TELEGRAM = "result.json"
+_SIDE_FOLDERS = {"__uploads", "tool-results", "tool-outputs"}  # of Slack, Claude Code, Gemini CLI
+_CHATS = ("result.json", "message_1.json")  # Telegram and Messenger keep a "files" folder by these
 
 
 class FileReader:
@@ -82,15 +83,18 @@ class FileReader:
 
     def _file(self, source: InputFile) -> Iterator[Message]:
         file, options, log = self._text(source), self._options, self._log
+        log.files_begun += 1
         head, suffix = file.head(), source.path.suffix.lower()
         is_document = suffix in documents.SUFFIXES
         if not head:
             raise NoChatError(f"{file.name} is empty, so it has no messages. Export it again.")
         if json_reader.matches(head):
             return self._json(file, is_document)
-        if whatsapp.matches(head, suffix):
-            log.found("whatsapp")
-            return whatsapp.read(file, options, log)
+        is_whatsapp = whatsapp.matches(head, suffix)
+        if is_whatsapp or line.matches(head):
+            log.found("whatsapp" if is_whatsapp else "line")
+            self._note_lines(file)
+            return (whatsapp.read if is_whatsapp else line.read)(file, options, log)
         layout = table_columns.find(head, options.columns or {})
         is_table = suffix in _TABLE_SUFFIXES
         if layout and (is_table or options.columns or _is_surely_a_table(layout, suffix)):
@@ -111,6 +115,15 @@ class FileReader:
             if not is_document:
                 raise
             yield from self._document(file)
+        else:
+            self._note_lines(file)
+
+    def _note_lines(self, file: TextFile) -> None:
+        """Note the lines of a chat that an earlier import may have stored as a document."""
+        if file.source.path.suffix.lower() in documents.SUFFIXES:
+            opening = file.head().strip().partition("\n")[0].strip()
+            hashes = self._log.document_lines.setdefault(opening, set())
+            hashes.update(hash(text.strip()) for text in file.lines())
 
     def _document(self, file: TextFile) -> Iterator[Message]:
         self._log.found("document")
@@ -154,7 +167,7 @@ class FileReader:
                 if slack.matches(record):
                     yield record
                 else:
-                    self._log.skipped[UNKNOWN] += 1
+                    self._log.skipped[reasons.UNKNOWN] += 1
             self._log.bytes_read += day.size
 
 
@@ -162,9 +175,12 @@ def _is_attachment(path: PurePosixPath, siblings: dict[PurePosixPath, InputFile]
     return bool(
         _MEDIA.fullmatch(path.suffix)
         or _ATTACHMENT.match(path.name)
-        or "__uploads" in path.parts
+        or not _SIDE_FOLDERS.isdisjoint(path.parts[:-1])
         or (_IOS_ATTACHMENT.match(path.name) and path.with_name("_chat.txt") in siblings)
-        or (path.parent.name == "files" and any(p / _TELEGRAM in siblings for p in path.parents))
+        or (
+            path.parent.name == "files"
+            and any(p / n in siblings for p in path.parents for n in _CHATS)
+        )
     )
 
 

@@ -2,20 +2,28 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache
-from itertools import chain, groupby
+from itertools import chain, groupby, islice
 from typing import Any
 
 from memr3.errors import InputError
-from memr3.importers import limits
+from memr3.importers import limits, reasons
 from memr3.importers.dates import TimeParser
 from memr3.importers.formats import (
     chatgpt,
     claude,
+    claude_code,
+    codex,
+    deepseek,
+    discord,
+    gemini_cli,
+    gemini_takeout,
     langchain,
     locomo,
     longmemeval,
     memr3_export,
+    messenger,
     openai,
     plain_messages,
     sharegpt,
@@ -24,7 +32,7 @@ from memr3.importers.formats import (
 )
 from memr3.importers.json_values import HOLDERS, values
 from memr3.importers.options import ImportLog, ImportOptions, NoChatError
-from memr3.importers.records import UNKNOWN, FileContext, JsonObject, first, is_list, label, titled
+from memr3.importers.records import FileContext, JsonObject, first, is_list, label, titled
 from memr3.importers.text_file import TextFile
 from memr3.importers.turns import SESSION_KEYS, TIME_KEYS
 from memr3.messages import Message
@@ -32,37 +40,26 @@ from memr3.messages import Message
 _START = re.compile(r'[\s\[]*(\{\s*("|\}|$)|\]\s*($|,)|$)')
 _DATE_FIELD = re.compile(rf'"(?:{"|".join(TIME_KEYS)})"\s*:\s*"([^"]{{6,80}})"')
 
-# A record of these formats stands alone.
+# A format is a module with `matches(record)`. But for the logs, it also has KEYS, of which each of
+# its records has at least one. A file of these formats is one session's log.
+_LOGS = {"claude-code": claude_code, "codex": codex, "gemini-cli": gemini_cli}
+_LOG_SIGN = re.compile(r'"(sessionId|parentUuid|leafUuid|snapshot|payload)"')
+# A record of these stands alone.
 _WHOLE = {
     "memr3": memr3_export,
+    "deepseek": deepseek,
     "chatgpt": chatgpt,
     "claude": claude,
     "locomo": locomo,
     "longmemeval": longmemeval,
 }
 # A record of these is one message, and a run of them is a conversation.
-_MESSENGERS = {"telegram": telegram, "slack": slack}
-_TURNS = {
-    "langchain": langchain,
-    "openai": openai,
-    "sharegpt": sharegpt,
-    "messages": plain_messages,
-}
-# In the order tried, each with keys of which its records have at least one.
-_SIGNS = {
-    "memr3": {"memr3"},
-    "chatgpt": {"mapping"},
-    "claude": {"chat_messages"},
-    "locomo": {"conversation"},
-    "longmemeval": {"haystack_sessions"},
-    "langchain": {"type", "lc"},
-    "openai": {"role", "type"},
-    "sharegpt": {"value"},
-    "telegram": {"date", "date_unixtime"},
-    "slack": {"ts"},
-    "messages": {"text", "content", "message", "utterance"},
-}
-_MODULES = _WHOLE | _MESSENGERS | _TURNS
+_TURNS = {"langchain": langchain, "openai": openai, "sharegpt": sharegpt}
+_RUNS = {"telegram": telegram, "slack": slack}
+_MODULES = _WHOLE | _TURNS | _RUNS | {"messages": plain_messages}  # in the order tried
+_TURNS |= {"messages": plain_messages}
+_RUNS |= {"messenger": messenger, "discord": discord, "gemini": gemini_takeout}
+_MODULES |= _RUNS
 
 
 def matches(head: str) -> bool:
@@ -76,13 +73,21 @@ def context_of(file: TextFile, options: ImportOptions, log: ImportLog) -> FileCo
             *parts, tail = _DATE_FIELD.split(tail[-200:] + chunk)
             yield from (date.replace("\\/", "/") for date in parts[1::2])
 
-    return FileContext(file.name, log, TimeParser(file.name, options, log, scan))
+    return FileContext(
+        file.name, str(file.source.path), log, TimeParser(file.name, options, log, scan)
+    )
 
 
 def read(file: TextFile, context: FileContext) -> Iterator[Message]:
     walk = _JsonWalk(context)
     try:
-        yield from walk.items(values(file, progress=True), {}, 0)
+        if name := _log_format(file):
+            context.log.found(name)
+            yield from _LOGS[name].read(objects(file), context)
+        else:
+            yield from walk.items(values(file, progress=True), {}, 0)
+    except RecursionError:  # in a message's blocks
+        raise limits.too_deep(file.name) from None
     except InputError as error:
         if walk.unknown_count and not walk.recognised:  # it was no chat before it broke
             raise NoChatError(str(error)) from None
@@ -92,13 +97,23 @@ def read(file: TextFile, context: FileContext) -> Iterator[Message]:
             f"{file.name} is JSON of no known chat format: it has {walk.first_unknown}. "
             'Convert it to a list of {"speaker", "text", "time"} objects.'
         )
-    context.skip(UNKNOWN, walk.unknown_count)
+    context.skip(reasons.UNKNOWN, walk.unknown_count)
 
 
 def objects(file: TextFile) -> Iterator[JsonObject]:
     """The objects of a file that is a flat list."""
     for value in values(file):
         yield from (v for v in (value if is_list(value) else [value]) if isinstance(v, dict))
+
+
+def _log_format(file: TextFile) -> str:
+    """The name of the coding agent whose log this is, if any. A log opens with bookkeeping."""
+    with suppress(InputError):
+        for record in islice(objects(file), 100) if _LOG_SIGN.search(file.head()) else ():
+            for name, module in _LOGS.items():
+                if module.matches(record):
+                    return name
+    return ""
 
 
 def _format(item: Any) -> str:
@@ -111,7 +126,7 @@ def _format(item: Any) -> str:
 
 @lru_cache(maxsize=64)
 def _candidates(keys: tuple[str, ...]) -> list[str]:
-    return [name for name, signs in _SIGNS.items() if not signs.isdisjoint(keys)]
+    return [name for name, module in _MODULES.items() if not module.KEYS.isdisjoint(keys)]
 
 
 def _family(pair: tuple[str, Any]) -> str:
@@ -133,9 +148,9 @@ class _JsonWalk:
         for family, group in groupby(self._known(items), _family):
             if family == "turns":
                 yield from self._conversation(group, parent)
-            elif family in _MESSENGERS:
+            elif family in _RUNS:
                 run = (item for _, item in group)
-                yield from _MESSENGERS[family].conversation(run, parent, self.context)
+                yield from _RUNS[family].conversation(run, parent, self.context)
             elif family:
                 for _, item in group:
                     yield from _WHOLE[family].read(item, self.context)
@@ -156,6 +171,7 @@ class _JsonWalk:
                 self.recognised = True
                 self.context.log.found(name)
             elif not _inner_lists(item):
+                claude.refuse_manifest(item, self.context.name)
                 self.unknown_count += 1
                 self.first_unknown = self.first_unknown or _describe(original)
                 continue

@@ -11,6 +11,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from memr3.errors import InputError
+from memr3.messages import Message
 
 COLUMN_FIELDS = ("text", "speaker", "time", "session")
 
@@ -20,7 +21,7 @@ class ImportOptions:
     """How to read a file. An option that is None is worked out from the file."""
 
     day_first: bool | None = None
-    timezone: str | tzinfo | None = None  # for times that have no zone
+    timezone: str | tzinfo | None = None  # the clock that all times are put on
     encoding: str | None = None
     columns: Mapping[str, str] | None = None  # a field of COLUMN_FIELDS -> a CSV header
 
@@ -79,10 +80,20 @@ class ImportLog:
     bytes_total: int = 0  # grows when an archive is opened
     names_many_users: bool = False  # set before the first message that names a user
     records: list[dict[str, Any]] = field(default_factory=list)  # of a memr3 export: no messages
+    files_begun: int = 0
+    # What memr3 0.1 stored for the same file, so that importing again can complete it.
+    shorter_texts: dict[str, str] = field(default_factory=dict)  # by id
+    document_lines: dict[str, set[int]] = field(default_factory=dict)  # hashes, by the first line
 
     def found(self, format_name: str) -> None:
         if format_name not in self.formats:
             self.formats.append(format_name)
+
+    def completed(self, message: Message, shorter: str) -> Message:
+        """Return the message, having noted the text that memr3 0.1 read for it."""
+        if shorter and shorter != message.text:
+            self.shorter_texts[str(message.id)] = shorter
+        return message
 
     def warn(self, warning: str) -> None:
         if warning not in self.warnings:

@@ -5,22 +5,12 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
-from memr3.importers import limits
+from memr3.importers import limits, reasons
 from memr3.importers.dates import TimeParser
 from memr3.importers.ids import IdMaker
 from memr3.importers.options import ImportLog
 
 JsonObject = dict[str, Any]
-
-# Reasons for skipping that several formats share.
-EMPTY = "empty"
-MEDIA = "media without text"
-NOTICE = "notice"
-SYSTEM = "system prompt"
-TOOL = "tool call or result"
-REASONING = "reasoning"
-BRANCH = "abandoned branch"
-UNKNOWN = "not a message"
 
 
 @dataclass
@@ -28,6 +18,7 @@ class FileContext:
     """The state of reading one file."""
 
     name: str
+    source_path: str  # within its folder or archive
     log: ImportLog
     times: TimeParser
     ids: IdMaker = field(default_factory=IdMaker)
@@ -42,7 +33,7 @@ class FileContext:
             if isinstance(item, dict):
                 yield item
             else:
-                self.skip(UNKNOWN)
+                self.skip(reasons.UNKNOWN)
 
     def metadata(self, value: Any) -> JsonObject | None:
         """Return `value` if it is a JSON object with fields. Raise if it is too deep to store."""
@@ -67,6 +58,10 @@ def is_list(value: Any) -> bool:
 
 def as_list(value: Any) -> Iterable[Any]:
     return value if is_list(value) else ()
+
+
+def dicts(value: Any) -> list[JsonObject]:
+    return [item for item in as_list(value) if isinstance(item, dict)]
 
 
 def as_text(value: Any) -> str:

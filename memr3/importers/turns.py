@@ -1,23 +1,13 @@
-"""What the chatbot formats share: roles, content blocks and the usual names of fields."""
+"""What the formats share: roles, the text of content blocks, and the usual names of fields."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
-from memr3.importers.records import (
-    EMPTY,
-    MEDIA,
-    REASONING,
-    SYSTEM,
-    TOOL,
-    FileContext,
-    JsonObject,
-    as_dict,
-    as_list,
-    as_text,
-    first,
-    label,
-)
+from memr3.importers import reasons
+from memr3.importers.records import FileContext, JsonObject, as_dict, as_list, as_text, first, label
 from memr3.messages import Message
+from memr3.times import instant
 
 TIME_KEYS = (
     *("timestamp", "time", "created_at", "createdAt", "create_time", "created"),
@@ -31,10 +21,10 @@ SESSION_KEYS = (
 _SPEAKERS = dict.fromkeys(("user", "human"), "user") | dict.fromkeys(
     ("assistant", "ai", "gpt", "chatgpt", "bard", "bing", "model", "bot", "chatbot"), "assistant"
 )
-_UNSPOKEN = dict.fromkeys(("system", "developer"), SYSTEM) | dict.fromkeys(
-    ("tool", "tool_call", "tool_response", "tool_result", "observation", "ipython"), TOOL
+_UNSPOKEN = dict.fromkeys(("system", "developer"), reasons.SYSTEM) | dict.fromkeys(
+    ("tool", "tool_call", "tool_response", "tool_result", "observation", "ipython"), reasons.TOOL
 )
-_UNSPOKEN |= dict.fromkeys(("function", "function_call", "function_response"), TOOL)
+_UNSPOKEN |= dict.fromkeys(("function", "function_call", "function_response"), reasons.TOOL)
 _THOUGHT = re.compile(r"\s*<think>.*?</think>\s*", re.S)  # open models reason in their reply
 _TEXT_BLOCKS = ("", "text", "input_text", "output_text", "refusal")
 
@@ -69,13 +59,31 @@ def _kind(block: JsonObject) -> str:
     return as_text(block.get("type")).strip().lower()
 
 
+def joined(*parts: Any) -> str:
+    """The strings among these, one a line, without those that an earlier one already has."""
+    lines: list[str] = []
+    for part in (as_text(part).strip() for part in parts):
+        if part and not any(part in line for line in lines):
+            lines.append(part)
+    return "\n".join(lines)
+
+
+def with_link(words: str, url: str) -> str:
+    """The words of a link, then its target unless they spell it out."""
+    return words if url in words else f"{words} ({url})".lstrip()
+
+
+def by_time(messages: Iterable[Message]) -> list[Message]:
+    return sorted(messages, key=lambda message: instant(message.time) if message.time else 0)
+
+
 def why_empty(record: JsonObject, content: Any) -> str:
     kinds = " ".join(_kind(as_dict(block)) for block in as_list(content))
     if record.get("tool_calls") or record.get("function_call") or "tool" in kinds:
-        return TOOL
+        return reasons.TOOL
     if "thinking" in kinds or "reasoning" in kinds:
-        return REASONING
-    return MEDIA if kinds.replace("text", "").strip() else EMPTY
+        return reasons.REASONING
+    return reasons.MEDIA if kinds.replace("text", "").strip() else reasons.EMPTY
 
 
 def turn(role: str, content: Any, record: JsonObject, context: FileContext) -> Message | None:
@@ -87,7 +95,7 @@ def turn(role: str, content: Any, record: JsonObject, context: FileContext) -> M
     if thought := speaker == "assistant" and _THOUGHT.match(text):
         text = text[thought.end() :]
     if not text.strip():
-        context.skip(REASONING if thought else why_empty(record, content))
+        context.skip(reasons.REASONING if thought else why_empty(record, content))
         return None
     time = context.times.read(first(record, *TIME_KEYS))
     name = label(record, "name")

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from memr3.errors import InputError
+
 
 def node(parent, text, role="user", time=1.7e9, kind="text", **extra):
     content = {"content_type": kind, "parts": text if isinstance(text, list) else [text]}
@@ -199,3 +201,51 @@ def test_reasoning_at_the_start_of_a_reply_is_left_out(load):
     got = load([{"from": role, "value": text} for role, text in turns])
     assert got.texts == ["<think>x</think>?", "Porto"]
     assert got.log.skipped == {"reasoning": 1, "tool call or result": 1}
+
+
+def test_claude_keeps_artifacts_and_their_changes(load):
+    def call(name, **given):
+        return {"type": "tool_use", "name": name, "input": given}
+
+    blocks = [
+        {"type": "text", "text": "Here."},
+        call("artifacts", command="create", title="Trip", content="Ferry"),
+        call("web_search", query="ferries"),
+        call("create_file", path="/mnt/user-data/outputs/a.py", file_text="print()"),
+    ]
+    change = [call("artifacts", command="update", old_str="Ferry", new_str="Train")]
+    got = load(
+        claude(
+            said("1", "assistant", "", content=blocks), said("2", "assistant", "", content=change)
+        )
+    )
+    assert got.texts == ["Here.\n\nTrip\nFerry\n\nprint()", "Train"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "call", "text"),
+    [
+        ("create_textdoc", '{"name": "List", "content": "Tent"}', "List\nTent"),
+        ("update_textdoc", '{"updates": [{"pattern": ".*", "replacement": "Stove"}]}', "Stove"),
+        ("comment_textdoc", '{"comments": [{"pattern": "a", "comment": "Shorter"}]}', "Shorter"),
+    ],
+)
+def test_chatgpt_keeps_the_canvas(load, tool, call, text):
+    for content in ({"content_type": "code", "text": call}, {"parts": [call]}):
+        message = {"author": {"role": "assistant"}, "recipient": f"canmore.{tool}"}
+        got = load({"mapping": {"a": {"message": message | {"content": content}}}})
+        assert got.said == [("assistant", text)]
+
+
+def test_claudes_manifest_says_what_to_download(load, zipped):
+    part = {"filename": "conversations-000.zip", "export_url": "https://example.org/once"}
+    with pytest.raises(InputError, match=r"Download the zips .*conversations-000\.zip"):
+        load({"data_files": [part]})
+    chats = zipped({"conversations.json": claude(said("1", "human", "Hi"))})
+    assert load(zipped({"manifest-1.json": {"data_files": [part]}, "c.zip": chats})).texts == ["Hi"]
+
+
+def test_a_named_zone_puts_instants_on_its_clock_and_keeps_the_ids(load):
+    turn = [{"role": "user", "content": "Hi", "time": "2025-06-02T02:00:00Z"}]
+    got = load(turn, timezone="America/Los_Angeles")
+    assert (got.times, got.ids) == (["2025-06-01T19:00:00-07:00"], load(turn).ids)

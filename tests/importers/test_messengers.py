@@ -1,4 +1,6 @@
-"""Telegram and Slack."""
+"""Telegram, Slack, Messenger, Discord and LINE."""
+
+import pytest
 
 
 def telegram(number, text, **extra):
@@ -95,3 +97,164 @@ def test_a_telegram_folder_gives_the_chat_and_not_the_files_sent_in_it(load, zip
     chat = {"id": 7.0, "messages": [telegram(1.0, "Hi")]}
     got = load(zipped({"x/result.json": chat, "x/chats/chat_1/files/list.txt": "milk"}))
     assert (got.texts, got.ids) == (["Hi"], ["telegram-7/1"])
+
+
+def test_telegram_keeps_link_targets_rich_messages_and_checklists(load):
+    def plain(text):
+        return {"type": "plain", "text": text}
+
+    link = {"type": "text_link", "text": "here", "href": "https://example.org"}
+    spans = [
+        plain("Code "),
+        {"type": "bold", "text": plain("7741 ")},
+        link | {"text": plain("map")},
+    ]
+    item = {"task_state": "checked", "content": "text", "text": plain("Tent")}
+    blocks = [
+        {"type": "paragraph", "text": {"type": "concat", "text": spans}},
+        {"type": "list", "kind": "bullet", "items": [item]},
+        {"type": "table", "rows": [{"cells": [{"text": plain("a")}, {"text": plain("b")}]}]},
+        {"type": "photo", "photo": "a.jpg", "caption": {"text": plain("Gate")}},
+    ]
+    messages = [
+        telegram(1, ["See ", link]),
+        telegram(2, "", rich_message={"blocks": blocks}),
+        telegram(3, "", todo_list={"title": "Buy", "answers": [{"text": "Milk"}]}),
+    ]
+    assert load({"messages": messages}).texts == [
+        "See here (https://example.org)",
+        "Code 7741 map (https://example.org)\n[x] Tent\na | b\nGate",
+        "Buy\nMilk",
+    ]
+
+
+SPANS = [{"type": "text", "text": "Hi "}, {"type": "user", "user_id": "U2"}]
+RICH = {"type": "rich_text", "elements": [{"type": "rich_text_section", "elements": SPANS}]}
+SECTION = {"type": "section", "text": {"text": "Deploy failed"}, "fields": [{"text": "*Env* prod"}]}
+
+
+@pytest.mark.parametrize(
+    ("text", "extra", "shown"),
+    [
+        ("*Hi* <@U2>", {"blocks": [RICH]}, "*Hi* @U2"),
+        ("", {"blocks": [RICH]}, "Hi @U2"),
+        ("Deploy failed", {"blocks": [SECTION]}, "Deploy failed\n*Env* prod"),
+        ("Alert", {"blocks": [SECTION]}, "Alert\nDeploy failed\n*Env* prod"),
+        (
+            "see",
+            {"attachments": [{"is_share": True, "author_name": "Bo", "text": "June"}]},
+            "see\nForwarded from Bo: June",
+        ),
+        (
+            "",
+            {
+                "attachments": [
+                    {"is_share": True, "message_blocks": [{"message": {"blocks": [RICH]}}]}
+                ]
+            },
+            "Forwarded: Hi @U2",
+        ),
+        (
+            "",
+            {"attachments": [{"title": "CI", "fields": [{"title": "Job", "value": 7}]}]},
+            "CI\nJob: 7",
+        ),
+        ("", {"attachments": [{"fallback": "Build 7"}]}, "Build 7"),
+    ],
+)
+def test_slack_keeps_blocks_attachments_and_forwards_once(load, text, extra, shown):
+    assert load([slack(1, text, **extra)]).texts == [shown]
+
+
+def test_messenger_mends_its_text_and_joins_a_threads_files(load, zipped):
+    def said(second, content, **extra):
+        fields = {"sender_name": "Zo\xc3\xab Li", "timestamp_ms": 1720829500000 + second * 1000}
+        return {**fields, "content": content, **extra}
+
+    newer = [
+        said(5, "Zo\xc3\xab sent an attachment.", share={"link": "https://example.org"}),
+        said(4, "Reacted \xf0\x9f\x98\x82 to your message "),
+        said(3, "The call ended.", call_duration=9),
+        said(2, None, photos=[{}]),
+        said(1, "Caf\xc3\xa9?"),
+    ]
+    files = {
+        f"inbox/zoe/message_{n}.json": {"messages": part, "thread_path": "inbox/zoe_1234567"}
+        for n, part in ((1, newer), (2, [said(0, "Olé")]))
+    }
+    got = load(zipped(files | {"inbox/zoe/files/list.txt": "milk"}))
+    assert got.said == [("Zoë Li", text) for text in ("Café?", "https://example.org", "Olé")]
+    assert got.sessions == ["messenger-1234567"]
+    assert got.log.skipped == {"notice": 2, "media without text": 1}
+
+
+def test_an_encrypted_messenger_chat(load):
+    said = {"senderName": "Zoë", "text": "你好", "timestamp": 1720829500000, "type": "text"}
+    got = load({"threadName": "Zoë_1", "messages": [said, said | {"isUnsent": True}]})
+    assert (got.said, got.times) == ([("Zoë", "你好")], ["2024-07-13T00:11:40+00:00"])
+
+
+def test_discord_as_exported_and_from_the_api(load):
+    def said(number, content, **extra):
+        fields = {"id": str(number), "timestamp": f"2025-05-06T18:0{number}:00+02:00"}
+        return {**fields, "content": content, "author": {"name": "a1", "nickname": "Ana"}, **extra}
+
+    url = "https://example.org"
+    messages = [
+        said(
+            1,
+            f"<@5> {url}",
+            mentions=[{"id": "5", "username": "bo"}],
+            embeds=[{"url": url, "title": "Ad"}],
+        ),
+        said(2, "Pinned a message.", type="ChannelPinnedMessage"),
+        said(3, "", type="Reply", forwardedMessage={"content": "Raid"}),
+        said(4, "", type=0, embeds=[{"title": "Roll", "fields": [{"name": "d6", "value": "4"}]}]),
+        said(5, "", attachments=[{}]),
+    ]
+    got = load({"channel": {"id": "2", "name": "general"}, "messages": messages})
+    assert got.said == [("Ana", t) for t in (f"@bo {url}", "Forwarded: Raid", "Roll\nd6: 4")]
+    assert (got.sessions, got.ids) == (["discord-2"], load(messages[::-1]).ids)
+
+
+def test_discords_data_package(load, zipped):
+    said = {"ID": 10, "Timestamp": "2025-05-06 16:00:00", "Contents": "Raid", "Attachments": ""}
+    got = load(zipped({"messages/c2/messages.json": [said]}))
+    assert (got.said, got.times) == ([("user", "Raid")], ["2025-05-06T16:00:00+00:00"])
+    assert got.sessions == ["discord-2"]
+
+
+@pytest.mark.parametrize(
+    "heading", ["[LINE] Chat history with Bo\nSaved on: 2026/02/28 12:00\n\n", ""]
+)
+@pytest.mark.parametrize(
+    ("day", "clock"),
+    [
+        ("2026/02/27 Fri", "22:15"),
+        ("2026/02/27(金)", "午後10:15"),
+        ("2026/02/27（五）", "下午10:15"),
+        ("2026.02.27 Friday", "22:15"),
+        ("Fri, 02/27/2026", "10:15PM"),
+        ("Fri, 27/02/2026", "10:15 pm"),
+        ("Friday, February 27, 2026", "10:15 PM"),
+        ("2026년 2월 27일 금요일", "오후 10:15"),
+        ("ศ. 27/02/2569 BE", "22:15"),
+    ],
+)
+def test_line(load, heading, day, clock):
+    lines = [
+        'Ana Li\t"Say ""hi""\n\n2026/03/01\nnow"',
+        "Bo\t[Photo]",
+        "\tBo left",
+        "Bo\t☎ Missed call",
+    ]
+    said = "".join(f"{clock}\t{line}\n" for line in [*lines, 'Bo\t"Ok'])
+    got = load(f"{heading}{day}\n{said}\n{day}\n{clock}\tBo\tBye", "chat.txt")
+    assert got.said == [("Ana Li", 'Say "hi"\n\n2026/03/01\nnow'), ("Bo", '"Ok'), ("Bo", "Bye")]
+    assert set(got.times) == {"2026-02-27T22:15:00"}
+    assert got.log.skipped == {"notice": 2, "media without text": 1}
+
+
+def test_line_from_the_desktop_app(load):
+    got = load("2026.02.27 Friday\n22:15 Ana See you\n22:16 Bo Stickers\n", "chat.txt")
+    assert got.said == [("Ana", "See you")]

@@ -50,11 +50,28 @@ JSON_SEEDS = [
     [PLAIN | {"memr3": 1, "user": "u", "kind": "message"}],
     [{"conversation": {"session_1": [PLAIN], "session_1_date_time": TIME}, "sample_id": "s"}],
     [{"question_id": "q", "haystack_dates": [TIME], "haystack_sessions": [[{"content": "a"}]]}],
+    {"mapping": {"1": {"message": {"fragments": [{"type": "REQUEST", "content": "a"}]}}}},
+    [
+        {
+            "type": "user",
+            "sessionId": "s",
+            "uuid": "u",
+            "parentUuid": "p",
+            "message": {"content": "a"},
+        }
+    ],
+    [{"type": "event_msg", "payload": {"type": "user_message", "message": "a"}}],
+    {"sessionId": "s", "projectHash": "h", "messages": [{"id": 1, "type": "user", "content": "a"}]},
+    [{"header": "Gemini", "title": "Said a", "time": TIME, "safeHtmlItem": [{"html": "b"}]}],
+    [{"sender_name": "A", "timestamp_ms": 1.7e12, "content": "a", "share": {"link": "b"}}],
+    [{"id": 1, "type": 0, "timestamp": TIME, "content": "a", "author": {"name": "A"}}],
+    [{"ts": "1700000000.1", "type": "message", "attachments": [{"blocks": BLOCKS}]}],
 ]
 TEXT_SEEDS = [
     "\u200e[1/2/24, 9:12:43 PM] A: a \u200eimage omitted\nb\n13/2/24, 10:00 - B: <c> d\n",
     'Title\nchat_id,role,date,time,text\n1,user,1/2/24,10:00,"a\nb"\n2,bot,45000,,c\n',
     "question\tanswer\ttime\na\tb\tMay 2 2024 10:00 +0100\n",
+    "[LINE] A\n\nFri, 1 May 2024\n9:12PM\tA\ta\n",
     "# A\ntext\n```\n# b\n```\n",
 ]
 NAMES = st.sampled_from(["x", "x.json", "x.csv", "x.txt"])
@@ -117,7 +134,7 @@ def test_any_field_may_hold_anything(load, seed):
 
 
 @given(
-    st.sampled_from(JSON_SEEDS),
+    st.sampled_from(JSON_SEEDS[:11]),  # a log is told by its first chunk, which is tiny here
     st.integers(1, 40),
     st.integers(30, 400),
     st.sampled_from([None, 1]),

@@ -32,12 +32,39 @@ from memr3.errors import InputError
         "20/1/62 21:23 น. - ",
         "[1/20/R1, 21:23:00] ",
         "[20/01/2019, 9:23:00\u2009PM] - ",
+        "20 Jan 2019, 21:23 - ",
+        "[20-Jan-19, 9:23:00 PM] ",
+        "Jan 20, 2019, 9:23 PM - ",
+        "[January 20, 2019 at 9:23 PM] ",
+        "20 Jan 2019 21:23:00: ",
+        "20. Januar 2019 um 21:23 - ",
+        "20 de ene. de 2019 21:23 - ",
+        "20 janv. 2019 à 21:23 - ",
+        "20 января 2019 г., 21:23 - ",
     ],
 )
 def test_header_variants(load, header):
     got = load(f"{header}\u202aAna\u202c: Note: hi\n\nmore\n")
     assert (got.said, got.times) == ([("Ana", "Note: hi\n\nmore")], ["2019-01-20T21:23:00"])
     assert (got.log.formats, got.log.warnings) == (["whatsapp"], [])
+
+
+def test_a_header_with_no_year_gives_no_time(load):
+    got = load("Jan 20, 9:23 PM - Ana: Hi\nJan 21, 10:23 PM - Bo: Yes")
+    assert (got.said, got.times) == ([("Ana", "Hi"), ("Bo", "Yes")], [None, None])
+    assert got.log.warnings
+
+
+def test_a_name_needs_no_space_after_its_colon(load):
+    lines = ["Bo Li:Just about", "Bo Li:Note: 9:30", "Ana :): Hi", "+1 (555) 010-0000:8"]
+    notices = ["Ana set the link https://example.org", "Call starts at 10:30"]
+    got = load("".join(f"20/01/19, 11:23 - {line}\n" for line in lines + notices))
+    assert got.said == [
+        ("Bo Li", "Just about"),
+        ("Bo Li", "Note: 9:30"),
+        ("Ana :)", "Hi"),
+        ("+1 (555) 010-0000", "8"),
+    ]
 
 
 def test_twelve_am_is_midnight_and_a_zone_can_be_named(load):
@@ -122,6 +149,7 @@ def test_a_date_of_another_calendar_is_no_time(load):
         ("see example.com (it is good)", ...),
         ("This message was deleted by my cat", ...),
         ("\u200fשלום", "שלום"),
+        ("copied:\n2 Mar 2024, 10:15 - Bo: hi", ...),
         ("copied:\n[10:15, 2/3/2024] Bo: hi", ...),
     ],
 )

@@ -24,7 +24,7 @@ DryRun = Annotated[bool, Option("--dry-run", help="Report what would happen, and
 DayFirst = Annotated[bool, Option("--day-first", help="Read 1/2/2024 as 1 February.")]
 MonthFirst = Annotated[bool, Option("--month-first", help="Read 1/2/2024 as 2 January.")]
 Timezone = Annotated[
-    str | None, Option("--timezone", help="The zone of times with none, such as Europe/Lisbon.")
+    str | None, Option("--timezone", help="Your time zone, such as Europe/Lisbon, for all times.")
 ]
 Encoding = Annotated[
     str | None, Option("--encoding", help="The file's encoding, such as gbk. By default, detected.")
@@ -54,9 +54,10 @@ def command(
 ) -> None:
     """Store the messages of a chat export.
 
-    Reads ChatGPT, Claude, WhatsApp, Telegram and Slack exports, OpenAI-style, ShareGPT and
-    LangChain JSON, CSV, text and Markdown, and memr3's own export. Importing again adds only
-    what is new.
+    Reads ChatGPT, Claude, Gemini and DeepSeek exports; Claude Code, Codex and Gemini CLI logs;
+    WhatsApp, Telegram, Slack, Messenger, Instagram, Discord and LINE; OpenAI-style, ShareGPT and
+    LangChain JSON; CSV, text and Markdown; and memr3's own export. Importing again adds only what
+    is new.
     """
     if day_first and month_first:
         raise InputError("--day-first and --month-first contradict each other. Give one of them.")

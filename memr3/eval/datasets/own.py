@@ -1,5 +1,6 @@
 """A user's own JSON Lines: a line with "question" is a question, and any other a message."""
 
+import warnings
 from collections import defaultdict
 from datetime import datetime
 from pathlib import Path
@@ -8,14 +9,16 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic_core import from_json
 
-from memr3.errors import InputError
+from memr3.errors import InputError, MemR3Warning
 from memr3.eval.data import Dataset, Question
 from memr3.eval.datasets.files import find, read_text
-from memr3.times import parse_time
+from memr3.importers import ImportLog, ImportOptions
+from memr3.importers.dates import TimeParser
+from memr3.importers.records import first
+from memr3.importers.turns import TIME_KEYS
 from memr3.types import Snippet
 
 _Words = Annotated[str, Field(pattern=r"\S")]
-_Time = Annotated[datetime | None, BeforeValidator(lambda value: parse_time(value))]
 _List = Annotated[list[str], BeforeValidator(lambda v: v if isinstance(v, list) else [v])]
 
 
@@ -28,18 +31,16 @@ class _DataLine(BaseModel):
 class _MessageLine(_DataLine):
     text: _Words
     speaker: str | None = None
-    time: _Time = None
+    time: datetime | None = None
     session: str | None = None
 
 
-class _QuestionLine(
-    _DataLine, extra="forbid"
-):  # a misspelt "evidence" must not pass for a missing one
+class _QuestionLine(_DataLine, extra="forbid"):  # so that a misspelt "evidence" is an error
     question: _Words
     evidence: _List = []
     answer: _List = []
     category: str = "all"
-    now: _Time = None
+    now: datetime | None = None
     unanswerable: bool = False
 
 
@@ -51,11 +52,14 @@ def read(path: Path) -> Dataset:
     text, sha256 = read_text(path)
     messages: dict[str, dict[str, Snippet]] = defaultdict(dict)
     asked: list[tuple[int, _QuestionLine]] = []
-    for number, line in enumerate(text.split("\n"), 1):
-        if not line.strip():
-            continue
+    lines = {
+        number: _fields(line.lstrip("\ufeff"), f"{path}, line {number}")
+        for number, line in enumerate(text.split("\n"), 1)
+        if line.strip()
+    }
+    _read_times(lines, path)
+    for number, fields in lines.items():
         where = f"{path}, line {number}"
-        fields = _fields(line, where)
         if "question" in fields:
             asked.append((number, _checked(_QuestionLine, fields, where)))
             continue
@@ -78,13 +82,35 @@ def _fields(line: str, where: str) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value is not None}
 
 
+def _read_times(lines: dict[int, dict[str, Any]], path: Path) -> None:
+    """Replace each line's time with the datetime that an import would read."""
+    given = {n: first(f, *(["now"] if "question" in f else TIME_KEYS)) for n, f in lines.items()}
+    log = ImportLog()
+    parser = TimeParser(str(path), ImportOptions(), log, lambda: map(str, given.values()))
+    for number, fields in lines.items():
+        key = "now" if "question" in fields else "time"
+        time = parser.read(given[number], exact=True)
+        if time is None and fields.get(key):
+            raise InputError(
+                f'{path}, line {number}, "{key}": {fields[key]!r:.60} is not a time. '
+                "Write it like 2024-03-02T10:00."
+            )
+        fields[key] = time
+    for warning in log.warnings:  # its advice is about the import's flags
+        warnings.warn(
+            f"{warning.partition(' Import it again')[0]} ISO dates are never guessed.",
+            MemR3Warning,
+            2,
+        )
+
+
 def _checked(kind: type[L], fields: dict[str, Any], where: str) -> L:
     try:
         return kind.model_validate(fields)
     except ValidationError as error:
-        first = error.errors()[0]
+        problem = error.errors()[0]
         raise InputError(
-            f'{where}, "{first["loc"][0]}": {first["msg"].rstrip(".")}. '
+            f'{where}, "{problem["loc"][0]}": {problem["msg"].rstrip(".")}. '
             f"Such a line takes {', '.join(kind.model_fields)}."
         ) from None
 

@@ -3,28 +3,41 @@
 import re
 from collections.abc import Iterator
 
+from memr3.importers import reasons
 from memr3.importers.branches import visible_path
 from memr3.importers.ids import digest
+from memr3.importers.options import NoChatError
 from memr3.importers.records import (
-    BRANCH,
-    EMPTY,
-    MEDIA,
     FileContext,
     JsonObject,
+    as_dict,
     as_text,
+    dicts,
+    first,
     label,
     titled,
 )
-from memr3.importers.turns import speaker_of, text_of, unspoken, why_empty
+from memr3.importers.turns import joined, speaker_of, text_of, unspoken, why_empty
 from memr3.messages import Message
-from memr3.times import instant
 
+KEYS = {"chat_messages"}
+_SHOWN_FILE = re.compile(r"/outputs/|\.(md|txt|html)$")
 _UNSUPPORTED = re.compile(r"```\s{0,4}This block is not supported[^`]{0,80}```\n*")
 _TAGS = re.compile(r"<antThinking>.*?(?:</antThinking>\s*|\Z)|</?antArtifact\b[^<>]*>", re.S | re.I)
 
 
 def matches(record: JsonObject) -> bool:
     return isinstance(record.get("chat_messages"), list)
+
+
+def refuse_manifest(item: object, name: str) -> None:
+    """Claude's export may come as a list of links, in place of the chats."""
+    if parts := [part for part in dicts(as_dict(item).get("data_files")) if "export_url" in part]:
+        zips = ", ".join(repr(label(part, "filename")) for part in parts[:5])
+        raise NoChatError(
+            f"{name} is the manifest of a Claude export, and has no chats itself. Download the "
+            f"zips that it lists ({zips}) from each one's export_url, and import their folder."
+        )
 
 
 def read(conversation: JsonObject, context: FileContext) -> Iterator[Message]:
@@ -34,19 +47,29 @@ def read(conversation: JsonObject, context: FileContext) -> Iterator[Message]:
         key = label(message, "uuid") or str(place)
         messages[f"{key}-{place}" if key in messages else key] = message
     path = _path(messages, label(conversation, "current_leaf_message_uuid"), context)
-    context.skip(BRANCH, len(messages) - len(path))
+    context.skip(reasons.BRANCH, len(messages) - len(path))
     title = titled(conversation.get("name"))
     session = label(conversation, "uuid", "id")
     for key in path:
         message = messages[key]
         role = speaker_of(label(message, "sender", "role") or "")
-        text = _clean(text_of(message.get("content")), role) or _fallback(message, role)
+        reply = _clean(text_of(message.get("content")), role) or _fallback(message, role)
+        text = "\n\n".join(filter(None, [reply, *map(_artifact, dicts(message.get("content")))]))
         if reason := unspoken(role) or (not text and _why_empty(message)):
             context.skip(reason)
         else:
             time = context.times.read(message.get("created_at"))
-            session = session or context.ids.unique(f"claude-{digest(key, str(time), text)}")
-            yield Message(text, f"{session}/{key}", role or None, time, session, title)
+            session = session or context.ids.unique(f"claude-{digest(key, str(time), reply)}")
+            said = Message(text, f"{session}/{key}", role or None, time, session, title)
+            yield context.log.completed(said, reply)
+
+
+def _artifact(block: JsonObject) -> str:
+    """What a tool call showed beside the chat: an artifact, its new passage, or a finished file."""
+    tool, given = as_text(block.get("name")), as_dict(block.get("input"))
+    is_file = tool == "create_file" and _SHOWN_FILE.search(as_text(given.get("path")))
+    body = joined(first(given, "content", "new_str", "file_text"))
+    return joined(given.get("title"), body) if body and ("artifact" in tool or is_file) else ""
 
 
 def _path(messages: dict[str, JsonObject], leaf: str | None, context: FileContext) -> list[str]:
@@ -59,11 +82,7 @@ def _path(messages: dict[str, JsonObject], leaf: str | None, context: FileContex
         for before, key in zip([None, *messages], messages, strict=False)
     }
 
-    def time_of(key: str) -> float:
-        time = context.times.read(messages[key].get("created_at"))
-        return instant(time) if time else 0
-
-    return visible_path(parents, leaf, time_of)
+    return visible_path(parents, leaf, lambda key: messages[key].get("created_at"), context)
 
 
 def _fallback(message: JsonObject, role: str) -> str:
@@ -84,4 +103,4 @@ def _clean(text: str, role: str) -> str:
 def _why_empty(message: JsonObject) -> str:
     reason = why_empty(message, message.get("content"))
     has_files = message.get("attachments") or message.get("files")
-    return MEDIA if reason == EMPTY and has_files else reason
+    return reasons.MEDIA if reason == reasons.EMPTY and has_files else reason

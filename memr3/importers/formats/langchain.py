@@ -1,9 +1,11 @@
 """LangChain messages in their three saved shapes. No object is revived from the file."""
 
-from memr3.importers.records import NOTICE, FileContext, JsonObject, as_dict, as_text, label
+from memr3.importers import reasons
+from memr3.importers.records import FileContext, JsonObject, as_dict, as_text, label
 from memr3.importers.turns import turn
 from memr3.messages import Message
 
+KEYS = {"type", "lc"}
 _TYPES = ("human", "ai", "chat", "system", "tool", "function", "remove")
 
 
@@ -17,8 +19,6 @@ def _type_and_fields(record: JsonObject) -> tuple[str, JsonObject]:
 
 
 def matches(record: JsonObject) -> bool:
-    if "type" not in record and "lc" not in record:
-        return False
     kind, fields = _type_and_fields(record)
     return kind in _TYPES and ("content" in fields or "tool_calls" in fields)
 
@@ -26,7 +26,7 @@ def matches(record: JsonObject) -> bool:
 def message(record: JsonObject, context: FileContext) -> Message | None:
     kind, fields = _type_and_fields(record)
     if kind == "remove":
-        context.skip(NOTICE)
+        context.skip(reasons.NOTICE)
         return None
     role = (label(fields, "role") or kind) if kind == "chat" else kind
     # `name` is often a graph node or a run here, so it does not stand for the speaker.

@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterator
 from datetime import datetime
 
+from memr3.importers import reasons
 from memr3.importers.dates import from_words
 from memr3.importers.options import ImportLog
-from memr3.importers.records import EMPTY, FileContext, JsonObject, as_dict, as_list, as_text, label
+from memr3.importers.records import FileContext, JsonObject, as_dict, as_list, as_text, label
 from memr3.messages import Message
 
+KEYS = {"conversation"}
 _SESSION = re.compile(r"session_(\d{1,9})")
 
 
@@ -35,7 +37,7 @@ def sample_messages(sample: JsonObject, log: ImportLog | None = None) -> Iterato
                 name = label(turn, "dia_id") or f"D{number}:{place}"
                 yield Message(text, name, label(turn, "speaker"), time, session, None, user)
             elif log:
-                log.skipped[EMPTY] += 1
+                log.skipped[reasons.EMPTY] += 1
 
 
 def parse_date(text: str) -> datetime | None:

@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterator
 from datetime import datetime
 
+from memr3.importers import reasons
 from memr3.importers.dates import from_words
 from memr3.importers.options import ImportLog
-from memr3.importers.records import EMPTY, FileContext, JsonObject, as_dict, as_list, as_text, label
+from memr3.importers.records import FileContext, JsonObject, as_dict, as_list, as_text, label
 from memr3.messages import Message
 
+KEYS = {"haystack_sessions"}
 _DATE = re.compile(r"(\d{4})/(\d\d)/(\d\d) \(\w+\) (\d\d):(\d\d)")
 
 
@@ -43,7 +45,7 @@ def item_messages(item: JsonObject, log: ImportLog | None = None) -> Iterator[Me
                     text, message_id(s, t), label(turn, "role"), time, session, None, user
                 )
             elif log:
-                log.skipped[EMPTY] += 1
+                log.skipped[reasons.EMPTY] += 1
 
 
 def parse_date(text: str) -> datetime | None:

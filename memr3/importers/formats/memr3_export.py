@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Iterator
 
 from memr3.errors import InputError
+from memr3.importers import reasons
 from memr3.importers.ids import content, digest
-from memr3.importers.records import EMPTY, FileContext, JsonObject
+from memr3.importers.records import FileContext, JsonObject
 from memr3.messages import Message
 from memr3.times import parse_time
 
+KEYS = {"memr3"}
 VERSION = 1
 _STRINGS = ("text", "id", "speaker", "time", "session", "user")
 
@@ -27,7 +29,7 @@ def read(record: JsonObject, context: FileContext) -> Iterator[Message]:
         return
     text, name, speaker, time, session, user = _strings(record, _STRINGS, context)
     if not (text and text.strip()):
-        context.skip(EMPTY)
+        context.skip(reasons.EMPTY)
         return
     when = parse_time(time, f"A time in {context.name}")
     metadata = context.metadata(record.get("metadata"))

@@ -1,9 +1,11 @@
 """Objects with `speaker` and `text`, as Memory.add takes them."""
 
-from memr3.importers.records import EMPTY, FileContext, JsonObject, first, label
+from memr3.importers import reasons
+from memr3.importers.records import FileContext, JsonObject, first, label
 from memr3.importers.turns import SESSION_KEYS, TIME_KEYS, text_of
 from memr3.messages import Message
 
+KEYS = {"text", "content", "message", "utterance"}
 _SPEAKER = ("speaker", "sender", "author", "from")
 _TEXT = ("text", "content", "message", "utterance")
 _FIELDS = {"text", "id", "speaker", "time", "session", "metadata"}
@@ -18,7 +20,7 @@ def matches(record: JsonObject) -> bool:
 def message(record: JsonObject, context: FileContext) -> Message | None:
     text = text_of(first(record, *_TEXT))
     if not text.strip():
-        context.skip(EMPTY)
+        context.skip(reasons.EMPTY)
         return None
     return Message(
         text,

@@ -4,20 +4,14 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from memr3.importers import reasons
 from memr3.importers.dates import from_epoch
+from memr3.importers.formats.slack_text import shown_text
 from memr3.importers.ids import digest
-from memr3.importers.records import (
-    EMPTY,
-    MEDIA,
-    NOTICE,
-    FileContext,
-    JsonObject,
-    as_dict,
-    as_text,
-    label,
-)
+from memr3.importers.records import FileContext, JsonObject, as_dict, as_text, label
 from memr3.messages import Message
 
+KEYS = {"ts"}
 DAY_FILE = re.compile(r"\d{4}-\d\d-\d\d\.json", re.I)
 CHANNEL_LISTS = ("channels.json", "groups.json", "mpims.json")
 _SPOKEN = (None, "", "thread_broadcast", "me_message", "file_share", "bot_message")
@@ -71,31 +65,35 @@ def conversation(
 def channel(
     records: Iterable[JsonObject], name: str | None, workspace: Workspace, context: FileContext
 ) -> Iterator[Message]:
-    spoken: list[tuple[float, Message]] = []
+    spoken: list[tuple[float, str, Message]] = []
     for record in records:
         name = name or label(record, "channel_name")
         user = label(record, "user")
         if user and (profile_name := _profile_name(record.get("user_profile"))):
             workspace.users.setdefault(user, profile_name)
         if message := _message(record, context):
-            spoken.append((float(record["ts"]), message))
-    spoken.sort(key=lambda pair: pair[0])
+            spoken.append((float(record["ts"]), as_text(record.get("text")).strip(), message))
+    spoken.sort(key=lambda entry: entry[0])
+    opening = next((message.id for _, typed, message in spoken if typed), None)
     session = workspace.session(name) if name else None
-    for _, (text, key, speaker, time, _, metadata, _) in spoken:
-        session = session or f"slack-{digest(str(key))[:10]}"
+    for _, typed, (text, key, speaker, time, _, metadata, _) in spoken:
+        session = session or f"slack-{digest(str(opening or key))[:10]}"
         speaker = workspace.users.get(speaker, speaker) if speaker else None
         key = context.ids.unique(str(key))
-        yield Message(_resolved(text, workspace), key, speaker, time, session, metadata)
+        message = Message(_resolved(text, workspace), key, speaker, time, session, metadata)
+        yield context.log.completed(message, _resolved(typed, workspace))
 
 
 def _message(record: JsonObject, context: FileContext) -> Message | None:
     """The message, with its speaker and markup not yet resolved."""
-    text, subtype = as_text(record.get("text")).strip(), record.get("subtype")
+    text, subtype = shown_text(record), record.get("subtype")
     if subtype not in _SPOKEN:
-        context.skip(NOTICE)
+        context.skip(reasons.NOTICE)
         return None
     if not text:
-        context.skip(MEDIA if record.get("files") or record.get("attachments") else EMPTY)
+        context.skip(
+            reasons.MEDIA if record.get("files") or record.get("attachments") else reasons.EMPTY
+        )
         return None
     author = label(record, "user", "bot_id", "username")
     speaker = author

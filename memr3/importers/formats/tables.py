@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from itertools import islice
 
 from memr3.errors import InputError
-from memr3.importers import limits
+from memr3.importers import limits, reasons
 from memr3.importers.dates import TimeParser
 from memr3.importers.formats.table_columns import TableLayout, key
 from memr3.importers.options import ImportLog, ImportOptions
-from memr3.importers.records import EMPTY, UNKNOWN, FileContext
+from memr3.importers.records import FileContext
 from memr3.importers.text_file import TextFile
 from memr3.importers.turns import speaker_of, unspoken
 from memr3.messages import Message
@@ -28,7 +28,9 @@ def read(
     def scan() -> Iterator[str]:
         return map(table.time, table.rows())
 
-    context = FileContext(file.name, log, TimeParser(file.name, options, log, scan))
+    context = FileContext(
+        file.name, str(file.source.path), log, TimeParser(file.name, options, log, scan)
+    )
     return context.ids.assign(table.messages(context), "chat")
 
 
@@ -118,7 +120,7 @@ class _Table:
                     time = context.times.read(self.time(row))
                     yield Message(text, None, who, time, self._cell(row, "session") or None)
                 else:
-                    context.skip(EMPTY)
+                    context.skip(reasons.EMPTY)
 
     def _full_rows(self, context: FileContext) -> Iterator[list[str]]:
         header, text = self._layout.header, self._layout.places["text"]
@@ -127,7 +129,7 @@ class _Table:
                 if not "".join(row).strip():
                     continue
                 if len(row) <= text or (row == header and len(row) > 1):
-                    context.skip(UNKNOWN)
+                    context.skip(reasons.UNKNOWN)
                     continue
                 if any(row[len(header) :]):
                     row = self._mended(row)

@@ -1,11 +1,11 @@
 """Telegram Desktop's JSON export, of one chat or of the account."""
 
 from collections.abc import Iterable, Iterator
+from itertools import tee
 
+from memr3.importers import reasons
 from memr3.importers.dates import from_epoch
 from memr3.importers.records import (
-    MEDIA,
-    NOTICE,
     FileContext,
     JsonObject,
     as_dict,
@@ -14,7 +14,12 @@ from memr3.importers.records import (
     label,
     titled,
 )
+from memr3.importers.turns import joined, with_link
 from memr3.messages import Message
+
+KEYS = {"date", "date_unixtime"}
+_WORDS = ("text", "title", "description", "source", "formula")  # the strings that are shown
+_GLUE = {"text": "", "cells": " | "}
 
 
 def matches(record: JsonObject) -> bool:
@@ -30,24 +35,40 @@ def conversation(
 ) -> Iterator[Message]:
     chat_id, title = label(chat, "id"), titled(chat.get("name"))
     session = f"telegram-{chat_id}" if chat_id else label(chat, "name")
-    messages = filter(None, (_message(r, session, bool(chat_id), title, context) for r in records))
-    return context.ids.assign(messages, "telegram", keep_sessions=bool(chat_id))
+    spoken, again = tee(_spoken(records, context))
+    messages = (
+        _message(r, plain or text, session, bool(chat_id), title, context)
+        for r, plain, text in spoken
+    )
+    named = context.ids.assign(messages, "telegram", keep_sessions=bool(chat_id))
+    for message, (_, plain, text) in zip(named, again, strict=True):
+        yield context.log.completed(message._replace(text=text), plain)
+
+
+def _spoken(
+    records: Iterable[JsonObject], context: FileContext
+) -> Iterator[tuple[JsonObject, str, str]]:
+    """Each message, with its plain text, from which an id can be made, and its whole text."""
+    for record in records:
+        poll = _poll(as_dict(record.get("poll") or record.get("todo_list")))
+        plain = _plain(record.get("text")).strip() or poll
+        text = joined(_rich(record.get("text")).strip() or poll, _rich(record.get("rich_message")))
+        if record.get("type") == "service":
+            context.skip(reasons.NOTICE)
+        elif text:
+            yield record, plain, text
+        else:
+            context.skip(reasons.MEDIA)
 
 
 def _message(
     record: JsonObject,
+    text: str,
     session: str | None,
     has_id: bool,
     title: JsonObject | None,
     context: FileContext,
-) -> Message | None:
-    if record.get("type") == "service":
-        context.skip(NOTICE)
-        return None
-    text = _text(record.get("text")).strip() or _poll(as_dict(record.get("poll")))
-    if not text:
-        context.skip(MEDIA)
-        return None
+) -> Message:
     number = label(record, "id") if has_id else None  # numbers start again in each chat
     origin = label(record, "forwarded_from")
     return Message(
@@ -60,12 +81,24 @@ def _message(
     )
 
 
-def _text(value: object) -> str:
+def _plain(value: object) -> str:
     if isinstance(value, str):
         return value
     return "".join(as_text(p.get("text") if isinstance(p, dict) else p) for p in as_list(value))
 
 
+def _rich(node: object, key: str = "text") -> str:
+    """The words in a tree of blocks and spans, with the targets of its links."""
+    if isinstance(node, list):
+        return _GLUE.get(key, "\n").join(filter(None, (_rich(item, key) for item in node)))
+    if not isinstance(node, dict):
+        return as_text(node) if key in _WORDS else ""
+    parts = (_rich(value, name) for name, value in node.items() if name != "old_text")
+    words = "[x] " * (node.get("task_state") == "checked") + "\n".join(filter(None, parts))
+    return with_link(words, as_text(node.get("href")))
+
+
 def _poll(poll: JsonObject) -> str:
-    answers = (_text(as_dict(answer).get("text")) for answer in as_list(poll.get("answers")))
-    return "\n".join([_text(poll.get("question")), *answers]).strip()
+    """A poll or a checklist."""
+    answers = (_plain(as_dict(answer).get("text")) for answer in as_list(poll.get("answers")))
+    return "\n".join([_plain(poll.get("question") or poll.get("title")), *answers]).strip()

@@ -1,30 +1,33 @@
 """WhatsApp's "Export chat" text, from Android or iOS, in any locale."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from itertools import groupby, islice
 from typing import NamedTuple
 
-from memr3.importers.dates import CLOCK, DATE, JOIN, TimeParser
+from memr3.importers import reasons
+from memr3.importers.dates import CLOCK, DATE, JOIN, TimeParser, with_numeric_month
 from memr3.importers.formats.whatsapp_text import MARKS, typed_text
 from memr3.importers.ids import IdMaker, content, digest
 from memr3.importers.options import ImportLog, ImportOptions
-from memr3.importers.records import NOTICE, UNKNOWN
 from memr3.importers.text_file import TextFile
 from memr3.messages import Message
 
 _TIDY = str.maketrans("\u202f\xa0\u2009", "   ", MARKS)
 _HEADER = re.compile(
     rf"[{MARKS}]*(?:\[([^\]]{{8,60}})\]\s?(?:- )?"  # iOS
-    r"|(\d\S{5,10}\s\d\d?:\d\d:\d\d(?:\s[AP]M)?): "  # iOS before 2017
-    rf"|(\d.{{7,58}}?)\s[{MARKS}]*[-–]\s)"  # Android
+    r"|(\w.{5,20}?\s\d\d?:\d\d:\d\d(?:\s[AP]M)?): "  # iOS before 2017
+    rf"|((?:\d|[^\s\d]{{2,15}},? \d).{{7,58}}?)\s[{MARKS}]*[-–]\s)"  # Android
 )
+_STYLES: tuple[str, ...] = ("date first", "clock first", "month name")
 _DATE_FIRST = re.compile(f"{DATE}{JOIN}{CLOCK}", re.I)
 _CLOCK_FIRST = re.compile(f"{CLOCK}{JOIN}{DATE}", re.I)  # some locales, and text copied from a chat
 # A Japanese year, R4, or a short Buddhist one: WhatsApp began in 2552, so 67 is no 1967 or 2067.
 _OTHER_ERA = re.compile(r"R(\d\d?)\b|(?<=/)(5[2-9]|[67]\d)\b(?: BE)?")
 _QUOTE = re.compile('["“”„«»]')
 _NAME = re.compile(r"(.{1,120}?)(?::\s|\s?：|:$)")
+# With no space after its colon, a name must be told from a notice's link, time or full stop.
+_TIGHT_NAME = re.compile(r'(\+[^:]{6,24}|(?:[^\s:"“„«]+\s?){1,4}+):(?!//|\s|\.$|(?<=\d:)\d\d\b)')
 
 
 class _HeadedLines(NamedTuple):
@@ -35,34 +38,38 @@ class _HeadedLines(NamedTuple):
 
 
 def _entries(lines: Iterable[str], log: ImportLog) -> Iterator[_HeadedLines]:
-    entry, clock_first = None, False
+    entry, styles = None, _STYLES
     for line in lines:
         header = _HEADER.match(line)
-        if header and (stamp := _stamp(header, clock_first or entry is None)):
+        if header and (found := _stamp(header, styles)):
+            style, stamp = found
             if entry:
                 yield entry
-            else:
-                clock_first = _stamp(header, False) is None
+            else:  # a line in another style is pasted text
+                styles = (style, "date first")
             entry = _HeadedLines(
                 stamp, not header[3], line[0] in "\u200e\u200f", [line[header.end() :]]
             )
         elif entry:
             entry.lines.append(line)
         elif line.strip():
-            log.skipped[UNKNOWN] += 1
+            log.skipped[reasons.UNKNOWN] += 1
     if entry:
         yield entry
 
 
-def _stamp(header: re.Match[str], clock_first: bool) -> tuple[str, ...] | None:
+def _stamp(header: re.Match[str], styles: tuple[str, ...]) -> tuple[str, tuple[str, ...]] | None:
+    """Which of these styles the header has, and the groups of DATE, then of CLOCK."""
     text = header[1] or header[2] or header[3]
     if not text.isascii():
         text = text.translate(_TIDY)
     text = _OTHER_ERA.sub(_common_year, text)
     if match := _DATE_FIRST.fullmatch(text):
-        return match.groups()
-    if clock_first and (match := _CLOCK_FIRST.fullmatch(text)):
-        return match.groups()[5:] + match.groups()[:5]
+        return "date first", match.groups()
+    if "clock first" in styles and (match := _CLOCK_FIRST.fullmatch(text)):
+        return "clock first", match.groups()[5:] + match.groups()[:5]
+    if "month name" in styles and (match := _DATE_FIRST.fullmatch(with_numeric_month(text))):
+        return "month name", match.groups()
     return None
 
 
@@ -70,8 +77,11 @@ def _common_year(year: re.Match[str]) -> str:
     return str(2018 + int(year[1]) if year[1] else 1957 + int(year[2]))
 
 
-def _speaker_and_text(entry: _HeadedLines) -> tuple[str, str] | None:
+def _speaker_and_text(entry: _HeadedLines, known: Container[str] = ()) -> tuple[str, str] | None:
     match = _NAME.match(entry.lines[0])
+    tight = _TIGHT_NAME.match(entry.lines[0]) if not match or ":" in match[1] else None
+    if tight and (not match or tight[1].translate(_TIDY) in known):
+        match = tight
     if not match:
         return None
     name = match[1] if match[1].isascii() else match[1].translate(_TIDY)
@@ -87,7 +97,7 @@ def matches(head: str, suffix: str) -> bool:
     before = ImportLog()
     entries = list(islice(_entries(head.split("\n"), before), 200))
     named = sum(_speaker_and_text(entry) is not None for entry in entries)
-    if lines_before := before.skipped[UNKNOWN]:  # a title, or a document that quotes a chat
+    if lines_before := before.skipped[reasons.UNKNOWN]:  # a title, or a document that quotes a chat
         return lines_before <= 3 and named >= 2 and not head.startswith("# ")
     if not entries or re.search("WhatsApp|end-to-end", head):
         return bool(entries)
@@ -108,7 +118,7 @@ def read(file: TextFile, options: ImportOptions, log: ImportLog) -> Iterator[Mes
     people = _first_people(file)
     session, previous = "", ""
     other = people[1] if len(people) > 1 else ""
-    for entry, speaker, text in _spoken(file, log):
+    for entry, speaker, text in _spoken(file, set(people), log):
         if (time := clock.from_fields(*entry.stamp)) is None:
             clock.unreadable("/".join(entry.stamp[:3]))
         message = Message(text, None, speaker, time)
@@ -126,13 +136,16 @@ def _flags(file: TextFile) -> str:
     return "\u200e" if ": \u200e" in file.head() else "\u200e\u200f"
 
 
-def _spoken(file: TextFile, log: ImportLog) -> Iterator[tuple[_HeadedLines, str, str]]:
+def _spoken(
+    file: TextFile, known: set[str], log: ImportLog
+) -> Iterator[tuple[_HeadedLines, str, str]]:
     flags = _flags(file)
     for entry in _entries(file.lines(progress=True), log):
-        said = _speaker_and_text(entry)
+        said = _speaker_and_text(entry, known)
         if said is None:
-            log.skipped[NOTICE] += 1
+            log.skipped[reasons.NOTICE] += 1
             continue
+        known.add(said[0])
         text, reason = typed_text(said[1], flags if entry.ios else "", entry.flagged)
         if text:
             yield entry, said[0], text
@@ -144,7 +157,9 @@ def _first_people(file: TextFile) -> list[str]:
     """The first three speakers, which is enough to tell a group."""
     flags, people = _flags(file), list[str]()
     for entry in _entries(file.lines(), ImportLog()):
-        if entry.lines[0].partition(": ")[0] in people or not (said := _speaker_and_text(entry)):
+        if entry.lines[0].partition(": ")[0] in people or not (
+            said := _speaker_and_text(entry, people)
+        ):
             continue
         speaker, text = said
         if speaker not in people and typed_text(text, flags if entry.ios else "", entry.flagged)[0]:

@@ -2,7 +2,7 @@
 
 import re
 
-from memr3.importers.records import EMPTY, MEDIA, NOTICE
+from memr3.importers import reasons
 
 MARKS = "\u200e\u200f\ufeff\u202a\u202b\u202c"
 _NO_MARKS = str.maketrans("", "", MARKS + "\u2068\u2069")
@@ -91,17 +91,17 @@ def typed_text(text: str, flags: str, line_flagged: bool) -> tuple[str, str]:
     """The typed words, or none and the reason. `flags` are the marks that start iOS's own text."""
     text = text.strip()
     if not text:
-        return "", EMPTY
-    reason = MEDIA
+        return "", reasons.EMPTY
+    reason = reasons.MEDIA
     if flags and not text.isascii():
         if text[0] in flags and not line_flagged and "<" not in text:
-            reason = NOTICE
+            reason = reasons.NOTICE
         text = _without_flagged(text, flags, line_flagged)
     if "<" in text:
         text = _TAG.sub("", text)
     text = (text if text.isascii() else text.translate(_NO_MARKS)).strip()
     if len(text) < 200 and _NOTICE.fullmatch(text.replace("\xa0", " ")):
-        return "", NOTICE
+        return "", reasons.NOTICE
     return _without_placeholder(text), reason
 
 

@@ -1,0 +1,10 @@
+"""The reasons for skipping a record that several formats share, as the report words them."""
+
+EMPTY = "empty"
+MEDIA = "media without text"
+NOTICE = "notice"
+SYSTEM = "system prompt"
+TOOL = "tool call or result"
+REASONING = "reasoning"
+BRANCH = "abandoned branch"
+UNKNOWN = "not a message"
