@@ -26,10 +26,13 @@ class Request:
     since: datetime | None = None
     until: datetime | None = None
     now: datetime | None = None  # the time of asking: a hint for ranking, not a filter
+    me: str | None = field(default=None, kw_only=True)  # the speaker whom "I" means: a hint too
     # A backend gets the fields below only if it names them in its `supports`.
     speaker: str | None = None
     where: Mapping[str, Any] | None = field(default=None, hash=False)  # conditions on metadata
     order: Order = "relevance"
+    around: str | None = None  # a snippet's id: give its neighbours and the rest of its message
+    spread: bool = False  # spread the hits over the topic's history and sessions
 
 
 class Match(BaseModel):
@@ -41,6 +44,7 @@ class Match(BaseModel):
     cosine: float | None = None  # with the query, where both have a vector
     place: int | None = None  # among the user's passages, in the order stored
     dated: bool = False  # it was chosen for a date in the query
+    unread: int | None = None  # real matches of its search that were neither excluded nor returned
 
 
 class Snippet(BaseModel):
@@ -103,12 +107,56 @@ class Usage(BaseModel):
         )
 
 
+class Move(BaseModel):
+    """A search that a reasoner asks for. It can only narrow the caller's scope."""
+
+    query: str = ""  # if empty, all that the other fields select
+    speaker: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    order: Order = "relevance"
+    around: str | None = None  # the id of a snippet that the run has taken
+    spread: bool = False
+
+
+class MoveRecord(Move):
+    """A move that was made, and what came of it."""
+
+    ignored: list[str] = Field(default_factory=list)  # its fields that could not be applied
+    snippet_ids: list[str] = Field(default_factory=list)  # its hits that the round took
+    unread: int | None = None  # its real matches that are still unread, if the store can say
+
+    @property
+    def is_listing(self) -> bool:
+        """Whether its hits came by time or by position, so that each of them was asked for."""
+        by_time = self.order != "relevance" and "order" not in self.ignored
+        return by_time or (self.around is not None and "around" not in self.ignored)
+
+    @property
+    def limits(self) -> str:
+        """All but its query, in words: "by Ana, oldest first (not applied)"."""
+        words = {
+            "around": self.around and f"around {self.around}",
+            "speaker": self.speaker and f"by {self.speaker}",
+            "since": self.since and f"from {self.since:%Y-%m-%d %H:%M}".removesuffix(" 00:00"),
+            "until": self.until and f"to {self.until:%Y-%m-%d %H:%M}".removesuffix(" 23:59"),
+            "order": self.order != "relevance" and f"{self.order} first",
+            "spread": self.spread and "spread over time",
+        }
+        return ", ".join(
+            f"{text}{' (not applied)' * (name in self.ignored)}"
+            for name, text in words.items()
+            if text
+        )
+
+
 class Step(BaseModel):
     """One action of a run, and what it changed."""
 
     action: Action
     reason: str  # the Router's rule that chose this action
-    query: str | None = None
+    query: str | None = None  # the queries of its moves, joined by "; "
+    moves: list[MoveRecord] = Field(default_factory=list)
     snippets: list[Snippet] = Field(default_factory=list)
     masked: int = 0  # snippets kept out of this search because the run had them already
     evidence: list[Evidence] = Field(default_factory=list)

@@ -35,12 +35,12 @@ def test_a_question_that_one_round_settles_costs_one_call(mode):
     assert (len(found.snippets), found.usage.calls, len(model.calls)) == (5, 1, 1)
 
 
-def test_two_hops_cost_a_call_each_and_the_answer(mode):
+def test_two_hops_cost_a_call_each(mode):
     shelf, model = Shelf(), ScriptedModel(TWO_HOPS)
     found = ask(mode, MemR3(shelf, model, k=1))
     assert (found.text, found.gaps) == ("The aquarium [e2]", [])
     assert shelf.queries == [step.query for step in found.steps[:2]] == [QUESTION, "Rita's job"]
-    assert [(step.usage.calls, step.masked) for step in found.steps] == [(1, 0), (1, 1), (1, 0)]
+    assert [(step.usage.calls, step.masked) for step in found.steps] == [(1, 0), (1, 1), (0, 0)]
     for name in "input_tokens", "output_tokens", "context_tokens":
         assert getattr(found.usage, name) == sum(getattr(s.usage, name) for s in found.steps) > 0
 

@@ -8,7 +8,7 @@ from memr3.backends.protocol import OPT_IN, SCOPES, refuse_unsupported, requeste
 from memr3.errors import InputError
 from memr3.types import Request
 
-_UNSET = (inspect.Parameter.empty, None, "relevance")
+_UNSET = (inspect.Parameter.empty, None, "relevance", False)
 
 
 def accepted(function: Callable[..., Any], names: Iterable[str]) -> tuple[str, ...]:

@@ -67,10 +67,18 @@ class Fusion(Adapter):
         if request.order != "relevance":
             sign = 1 if request.order == "oldest" else -1
             fused.sort(key=lambda hit: sign * instant(hit.time) if hit.time else inf)
+        counts = [hits[0].match.unread if hits[0].match else None for hits in found if hits]
+        unread = None if None in counts else sum(filter(None, counts)) + len(fused[request.k :])
+        for hit in fused:
+            hit.match = hit.match and hit.match.model_copy(update={"unread": unread})
         return fused[: request.k]
 
     async def _search(self, label: str, request: Request) -> list[Snippet]:
         prefix = f"{label}:"
+        if request.around is not None:
+            if not request.around.startswith(prefix):
+                return []
+            request = replace(request, around=request.around.removeprefix(prefix))
         own = frozenset(i.removeprefix(prefix) for i in request.exclude if i.startswith(prefix))
         return [
             hit.model_copy(

@@ -11,7 +11,7 @@ from memr3.types import Request, Snippet
 # Every backend is sent these, and applies them or raises.
 SCOPES = ("user", "session", "since", "until")
 # A backend is sent these only if its `supports` names them, since older ones would ignore them.
-OPT_IN = ("speaker", "where", "order")
+OPT_IN = ("speaker", "where", "order", "around", "spread")
 FEATURES = frozenset({*SCOPES, *OPT_IN})
 
 
@@ -33,7 +33,7 @@ class UnsupportedError(BackendError):
 
 def requested(request: Request) -> dict[str, Any]:
     """The filters and the order that the request sets, by name."""
-    unset: dict[str, Any] = {"where": {}, "order": "relevance"}
+    unset: dict[str, Any] = {"where": {}, "order": "relevance", "spread": False}
     values = {name: getattr(request, name) for name in (*SCOPES, *OPT_IN)}
     return {name: value for name, value in values.items() if value not in (None, unset.get(name))}
 
@@ -49,7 +49,7 @@ def refuse_unsupported(request: Request, backend: str, supports: Container[str])
                 "If all users share it, write memr3.per_user(lambda user: retriever) in its place. "
                 "If each has their own, have that function return the user's."
             )
-        action = "order its hits" if name == "order" else f"filter by {name}"
+        action = f"{name} its hits" if name in ("order", "spread") else f"filter by {name}"
         raise UnsupportedError(f"{backend} cannot {action}. {remedy}")
 
 

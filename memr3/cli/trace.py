@@ -21,7 +21,7 @@ def follow(steps: Iterable["Step"], *, err: bool = True) -> "Answer":
             continue
         if step.action == "retrieve":
             rounds += 1
-            say(f"Round {rounds}: {step.query}", err=err, bold=True)
+            _show_moves(step, rounds, err)
             taken = f"{count(len(step.snippets), 'snippet')}, {step.usage.context_tokens:,} tokens"
             say(f"read {taken}" if step.snippets else "nothing new", indent=2, err=err, dim=True)
         else:
@@ -43,6 +43,20 @@ def follow(steps: Iterable["Step"], *, err: bool = True) -> "Answer":
     assert answer is not None
     say(err=err)
     return answer
+
+
+def _show_moves(step: "Step", number: int, err: bool) -> None:
+    """Print a round's one search beside its number, or each of several on a line of its own."""
+    described = [
+        " ".join(filter(None, [move.query, move.limits and f"[{move.limits}]"]))
+        for move in step.moves
+    ]
+    if len(described) < 2:
+        say(f"Round {number}: {''.join(described) or step.query or ''}", err=err, bold=True)
+        return
+    say(f"Round {number}: {len(described)} searches", err=err, bold=True)
+    for move, words in zip(step.moves, described, strict=True):
+        say(f"{words}: {count(len(move.snippet_ids), 'snippet')}", indent=2, err=err)
 
 
 def show_answer(answer: "Answer") -> None:

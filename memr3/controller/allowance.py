@@ -1,11 +1,12 @@
 """How much one round may take."""
 
+from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from memr3.controller.settings import Settings
 from memr3.llm.tokens import snippet_tokens
-from memr3.types import Snippet, Step
+from memr3.types import MoveRecord, Snippet, Step
 
 DEFAULT_K = 5
 _UNLIMITED = 1e12
@@ -36,21 +37,30 @@ class Allowance:
             self._for_documents = min(self._for_turns, self._in_run / rounds_left)
             self.k = max(DEFAULT_K, int(min(self._for_turns, 1e6)) // _SHORT_TURN_TOKENS)
 
-    def take(self, hits: Sequence[Snippet]) -> Taken:
-        """The best hits that fit. One that is too long is passed over for shorter ones."""
-        taken: list[Snippet] = []
+    def take(self, moves: Sequence[MoveRecord], found: Sequence[Sequence[Snippet]]) -> Taken:
+        """Return the best hits that fit. Each next one is from the move that has spent least."""
+        taken: dict[str, Snippet] = {}
         tokens, over_budget = 0, False
-        in_round = self._for_turns if any(hit.speaker for hit in hits) else self._for_documents
-        for hit in hits:
+        is_talk = any(hit.speaker for hits in found for hit in hits)
+        in_round = self._for_turns if is_talk else self._for_documents
+        queues, spent = [deque(hits) for hits in found], [0] * len(found)
+        while len(taken) < self.k and (waiting := [n for n, hits in enumerate(queues) if hits]):
             if min(self._in_run, in_round) - tokens < _LEAST_USEFUL_TOKENS and taken:
                 break
+            poorest = min(waiting, key=spent.__getitem__)
+            if (hit := queues[poorest].popleft()).id in taken:
+                continue
             cost = snippet_tokens(hit, self._sessions)
-            if tokens + cost > self._in_run:
-                over_budget = True
-            elif tokens + cost <= in_round or not taken:
-                taken.append(hit)
+            fits_run = tokens + cost <= self._in_run
+            over_budget |= not fits_run
+            if fits_run and (tokens + cost <= in_round or not taken):
+                taken[hit.id] = hit
                 self._sessions.add(hit.session)
                 tokens += cost
+                spent[poorest] += cost
+            elif moves[poorest].is_listing:  # a ranking may pass over a long hit; a listing not
+                queues[poorest].clear()
         left = self._in_run - tokens
         no_room = over_budget and (not taken or left < tokens / len(taken))
-        return Taken(taken, tokens, no_room or (bool(taken) and left < _LEAST_USEFUL_TOKENS))
+        is_spent = no_room or (bool(taken) and left < _LEAST_USEFUL_TOKENS)
+        return Taken(list(taken.values()), tokens, is_spent)

@@ -13,7 +13,7 @@ from memr3.controller.tracker import Tracker
 from memr3.errors import MemR3Error, OutOfTimeError
 from memr3.reasoners.extractive import NOTHING_READ, quoted_answer
 from memr3.reasoners.protocol import Reading, Situation
-from memr3.types import Action, Answer, Step, StopReason, Usage
+from memr3.types import Action, Answer, Move, Step, StopReason, Usage
 
 _STEPS = TypeAdapter(list[Step])
 
@@ -31,19 +31,30 @@ def start_run(state: State) -> RunState:
             "spent": None,
             "proposal": "retrieve",
         },
-        "query": None,
+        "moves": [],
         "draft": None,
+        "lists": {},
         "reason": "start",
         "stop_reason": None,
     }
 
 
 class StepContext:
-    def __init__(self, run: RunState, settings: Settings, action: Action) -> None:
+    def __init__(
+        self, run: RunState, settings: Settings, supports: frozenset[str], action: Action
+    ) -> None:
         self._began = time.monotonic()
-        self._settings = settings
+        self.settings = settings
+        self._supports = supports
+        self.before = run
         self.progress = run["progress"].copy()
-        self.run: RunState = {**run, "progress": self.progress, "draft": None}
+        self.run: RunState = {
+            **run,
+            "progress": self.progress,
+            "moves": [],
+            "draft": None,
+            "lists": {},
+        }
         self.question = ScopedQuestion.model_validate(run["question"])
         self.earlier: Sequence[Step] = _STEPS.validate_python(run["steps"])
         self.tracker = Tracker(self.question.text, self.earlier)
@@ -62,14 +73,16 @@ class StepContext:
         return left
 
     def situation(self) -> Situation:
-        rounds_are_spent = self.progress["rounds"] >= self._settings.max_rounds
+        rounds_are_spent = self.progress["rounds"] >= self.settings.max_rounds
         return Situation(
             question=self.question.text,
             now=self.question.now,
+            me=self.question.me,
             history=self.question.history,
             evidence=list(self.tracker.evidence),
             gaps=self.tracker.open_gaps,
-            queries=[step.query for step in (*self.earlier, self.step) if step.query],
+            supports=self._supports,
+            rounds=[step.moves for step in (*self.earlier, self.step) if step.moves],
             seen=self.tracker.snippets,
             last_round=rounds_are_spent or bool(self.progress["spent"]),
             deadline=self.deadline,
@@ -77,9 +90,27 @@ class StepContext:
         )
 
     def take(self, reading: Reading) -> None:
+        """Apply a reading, and leave its moves, draft and unfinished lists for the next step."""
         self.tracker.apply(reading, self.step)
         self.progress["proposal"] = reading.action
-        self.run["query"] = (reading.query or "").strip() or None
+        moves = reading.moves or [Move(query=q) for q in [(reading.query or "").strip()] if q]
+        self.run["moves"] = [move.model_dump(mode="json") for move in moves]
+        self.run["lists"] = self.tracker.lists
+        made = self.step.moves
+        is_repeat = all(any(vars(m).items() <= vars(old).items() for old in made) for m in moves)
+        if made and is_repeat and all(move.unread == 0 for move in made):
+            self.tracker.close(self.tracker.lists)
+        if reading.draft and self.settings.use_draft and not self.step.dropped:
+            draft = self.tracker.cite(reading.draft)
+            # Beside an open gap, only a draft that rests on evidence is trusted.
+            if not self.tracker.open_gaps or "[e" in draft:
+                self.run["draft"] = draft
+
+    def close_lists(self) -> None:
+        """After a search that found no more, close the lists that waited for it."""
+        if self.before["lists"]:
+            self.tracker.close(self.before["lists"])
+            self.run["draft"] = self.before["draft"]
 
     @contextmanager
     def guarded(self) -> Iterator[None]:

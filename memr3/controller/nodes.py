@@ -1,26 +1,22 @@
 """The four nodes. Each takes the state and returns only what it changed."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from inspect import iscoroutinefunction
 from typing import Any, TypeVar
 
 from langgraph.types import Command
 
-from memr3.backends.function import accepted
 from memr3.backends.masking import MaskedBackend
 from memr3.backends.waiting import awaited
-from memr3.calls import call, compute
-from memr3.controller.allowance import Allowance
+from memr3.calls import compute
 from memr3.controller.context import StepContext, start_run
+from memr3.controller.retrieval import retrieve
 from memr3.controller.router import route
 from memr3.controller.settings import Settings
-from memr3.controller.state import State
-from memr3.errors import MemR3Error
+from memr3.controller.state import RunState, State
 from memr3.reasoners.protocol import Reasoner
-from memr3.text.followup import standalone
-from memr3.types import Action, Request, Snippet
+from memr3.types import Action, Move, Snippet
 
 T = TypeVar("T")
 
@@ -39,6 +35,9 @@ class Node:
     reasoner: Reasoner
     settings: Settings
 
+    def _context(self, run: RunState, action: Action) -> StepContext:
+        return StepContext(run, self.settings, self.backend.supports, action)
+
 
 class RouterNode(Node):
     async def __call__(self, state: State) -> Command[Action]:
@@ -52,79 +51,34 @@ class RetrieveNode(Node):
     """Search, drop what the run has seen, and have the reasoner read the rest."""
 
     async def __call__(self, state: State) -> State:
-        context = StepContext(state.get("run") or start_run(state), self.settings, "retrieve")
+        context = self._context(state.get("run") or start_run(state), "retrieve")
         step, progress = context.step, context.progress
         progress["rounds"] += 1
         progress["reflections"] = 0
         with context.guarded():
-            await self._search(context)
+            await retrieve(context, self.backend, await self._moves(context))
             progress["empty_searches"] = 0 if step.snippets else progress["empty_searches"] + 1
-            context.run["query"] = None
             if step.snippets:
                 reading = await _consult(self.reasoner.read, context.situation(), step.snippets)
                 await compute(context.take, reading)
-                settled = not (context.earlier or step.dropped or context.tracker.open_gaps)
-                if settled and reading.draft and self.settings.use_draft:
-                    context.run["draft"] = context.tracker.cite(reading.draft)
+            elif not progress["spent"]:
+                context.close_lists()
         return {"run": context.finish()}
 
-    async def _search(self, context: StepContext) -> None:
-        question, step = context.question, context.step
-        step.query = await self._query(context)
-        seen = frozenset(s.id for s in context.tracker.snippets if self.settings.mask)
-        allowance = Allowance(self.settings, self.backend.round_tokens, context.earlier)
-        request = Request(
-            query=step.query,
-            k=allowance.k,
-            exclude=seen,
-            user=question.user,
-            session=question.session,
-            since=question.since,
-            until=question.until,
-            now=question.now,
-            speaker=question.speaker,
-            where=question.where,
-        )
-        hits = await self.backend.search(request, self.settings.timeout, context.deadline)
-        step.masked = len(seen)
-        step.snippets, step.usage.context_tokens, budget_is_spent = await compute(
-            allowance.take, hits
-        )
-        if budget_is_spent:
-            context.progress["spent"] = "token"
-
-    async def _query(self, context: StepContext) -> str:
-        refined = context.run["query"] if self.settings.refine else None
-        if refined and not self.settings.paper:
-            return refined
-        question = standalone(context.question.text, context.question.history)
-        additions = [refined] if context.earlier else await self._hints(context)
-        return " ".join([question, *(text for text in additions if text and text != question)])
-
-    async def _hints(self, context: StepContext) -> list[str]:
-        if (hints := self.settings.hints) is None:
+    async def _moves(self, context: StepContext) -> Sequence[Move]:
+        """Return the moves of the last reading. With none, the opening moves read on."""
+        if not self.settings.refine:
             return []
-        scope = {"user": context.question.user} if accepted(hints, ["user"]) else {}
-        work = partial(hints, context.question.text, **scope)
-        forms = (None, work) if iscoroutinefunction(hints) else (work, None)
-        timeout = min(filter(None, (context.seconds_left(), self.settings.timeout)), default=None)
-        try:
-            found = await call(*forms, timeout=timeout)
-            return [found] if isinstance(found, str) else [str(hint) for hint in found or ()]
-        except MemR3Error:
-            raise
-        except Exception as error:
-            context.seconds_left()
-            if isinstance(error, TimeoutError) and timeout:
-                raise MemR3Error(f"hints gave no reply in {timeout:g} s. Raise timeout.") from error
-            raise MemR3Error(f"hints failed: {type(error).__name__}: {error}") from error
+        if context.before["moves"] or self.settings.paper:
+            return [Move.model_validate(move) for move in context.before["moves"]]
+        return await _consult(self.reasoner.plan, context.situation())
 
 
 class ReflectNode(Node):
     """Have the reasoner think over what it holds. Nothing is retrieved."""
 
     async def __call__(self, state: State) -> State:
-        context = StepContext(state["run"], self.settings, "reflect")
+        context = self._context(state["run"], "reflect")
         context.progress["reflections"] += 1
         context.progress["rounds"] += self.settings.paper
         with context.guarded():
@@ -148,7 +102,7 @@ class AnswerNode(Node):
 
     async def __call__(self, state: State) -> State:
         run = state["run"]
-        context = StepContext(run, self.settings, "answer")
+        context = self._context(run, "answer")
         text, stop_reason = None, run["stop_reason"] or "unresolved"
         if context.tracker.evidence and not (run["gather"] or self.reasoner.extractive):
             with context.guarded():

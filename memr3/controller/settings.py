@@ -21,7 +21,7 @@ class Settings:
     mask: bool = True
     refine: bool = True
     paper: bool = False
-    use_draft: bool = True  # a first round that settles the question also words the answer
+    use_draft: bool = True  # the last reading may also word the answer
 
     def __post_init__(self) -> None:
         for name, least in ("k", 1), ("max_rounds", 1), ("max_reflections", 0), ("token_budget", 1):

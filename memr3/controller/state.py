@@ -48,8 +48,10 @@ class RunState(TypedDict):
     gather: bool
     steps: list[Json]  # each a `Step`; snippets, evidence and gaps all follow from them
     progress: Progress
-    query: str | None  # the reasoner's next query
-    draft: str | None  # set while the first round's draft can serve as the answer
+    # What the last step's reading left for the next step:
+    moves: list[Json]  # each a `Move`
+    draft: str | None  # a sound draft, which can serve as the answer
+    lists: dict[str, list[str]]  # gaps that this evidence closes, if no more is found
     reason: str  # the rule that chose the next step
     stop_reason: StopReason | None
 

@@ -1,14 +1,16 @@
 """Evidence and gaps. Whatever a reasoner proposes, evidence stays grounded and only grows."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, count
 
-from memr3.controller.grounding import source_words
+from memr3.controller.grounding import source_words, speaker_of
 from memr3.reasoners.protocol import Finding, NewGap, Reading
 from memr3.types import Evidence, Gap, Snippet, Step
 
 _CITATION = re.compile(r"(\s*)[\[【]\s*([A-Za-z]\d+(?:\s*[,;，、]\s*[A-Za-z]\d+)*)\s*[\]】]")
 _LABEL = re.compile(r"[A-Za-z]\d+")
+_GAP_ID = re.compile(r"g\d{1,3}(?:\.\d{1,3}){0,4}", re.ASCII)
 _MOST_OPEN_GAPS = 12
 
 
@@ -21,6 +23,7 @@ class Tracker:
         self._recorded = {gap.id: gap for step in steps for gap in step.gaps}
         self._gaps = dict(self._recorded) or {"g1": Gap(id="g1", text=question)}
         self._ids: dict[str, str | None] = {item.id: item.id for item in self.evidence}
+        self.lists: dict[str, list[str]] = {}  # open gaps, each with its items so far
 
     @property
     def open_gaps(self) -> list[Gap]:
@@ -38,18 +41,31 @@ class Tracker:
         if opened and not self._recorded and not any(gap.parent in self._gaps for gap in opened):
             self._gaps.clear()  # the first reading names the question's parts
         were_open = [gap.id for gap in self.open_gaps]
-        for gap in self.open_gaps:  # a parent comes before its sub-gaps, and takes them along
-            inherited = self._gaps[gap.parent].closed_by if gap.parent in were_open else []
-            if closed_by := self._known(reading.closed.get(gap.id, ())) or inherited:
-                self._gaps[gap.id] = gap.model_copy(update={"closed_by": closed_by})
+        # A reply may also name a gap by its number in the run, as g3 for g2.1.
+        names = {f"g{n}": id_ for n, id_ in enumerate(self._gaps, 1)} | {i: i for i in self._gaps}
+        closed: dict[str, list[str]] = {}
+        for name, labels in reading.closed.items():
+            if (gap_id := names.get(name)) in were_open and (closed_by := self._intact(labels)):
+                (self.lists if name in reading.lists else closed)[gap_id] = closed_by
+        self.close(closed)
         for new in opened:
             self._open(new, were_open)
 
+    def close(self, closed: Mapping[str, list[str]]) -> None:
+        """Close these gaps by their evidence ids, and with each its sub-gaps."""
+        were_open = [gap.id for gap in self.open_gaps]
+        for gap in self.open_gaps:  # a parent comes before its sub-gaps
+            inherited = self._gaps[gap.parent].closed_by if gap.parent in were_open else []
+            if closed_by := closed.get(gap.id) or inherited:
+                self._gaps[gap.id] = gap.model_copy(update={"closed_by": closed_by})
+
     def cite(self, text: str) -> str:
         """Turn a reasoner's citations into evidence ids, and remove those that name none."""
+        ids = {item.id: item.id for item in self.evidence} | self._ids
 
         def real(match: re.Match[str]) -> str:
-            cited = "".join(f"[{id_}]" for id_ in self._known(_LABEL.findall(match[2])))
+            named = dict.fromkeys(filter(None, map(ids.get, _LABEL.findall(match[2]))))
+            cited = "".join(f"[{id_}]" for id_ in named)
             return match[1] + cited if cited else ""
 
         def only_real(match: re.Match[str]) -> str:
@@ -62,6 +78,12 @@ class Tracker:
 
     def _known(self, labels: Iterable[str]) -> list[str]:
         return list(dict.fromkeys(filter(None, map(self._ids.get, labels))))
+
+    def _intact(self, labels: Sequence[str]) -> list[str]:
+        """Return the evidence that `labels` name, or nothing if a piece of it was dropped."""
+        return (
+            [] if any(self._ids.get(label, "") is None for label in labels) else self._known(labels)
+        )
 
     def _add_evidence(self, finding: Finding, sources: Sequence[Snippet], step: Step) -> None:
         item = self._ground(finding, sources)
@@ -88,11 +110,11 @@ class Tracker:
                 claim=claim or quote,
                 quote=quote,
                 snippet_id=snippet.id,
-                speaker=snippet.speaker,
+                speaker=speaker_of(quote, snippet),
                 time=snippet.time,
             )
         claim = self.cite(claim)  # a quoted answer shows it as it is
-        if claim and (based_on := self._known(finding.based_on)):
+        if claim and (based_on := self._intact(finding.based_on)):
             return Evidence(id=next_id, claim=claim, based_on=based_on)
         return None
 
@@ -101,13 +123,14 @@ class Tracker:
         known = any(gap.text.casefold() == text.casefold() for gap in self._gaps.values())
         if known or len(self.open_gaps) >= _MOST_OPEN_GAPS:
             return
-        gap = Gap(
-            id=f"g{len(self._gaps) + 1}",
-            text=text,
-            parent=new.parent if new.parent in parents else next(iter(parents), None),
-            closed_by=self._known(new.closed_by),
-        )
-        self._gaps[gap.id] = gap
+        numbered = (f"g{number}" for number in count(len(self._gaps) + 1))
+        wanted = [new.id] if new.id and _GAP_ID.fullmatch(new.id) else []
+        gap_id = next(name for name in chain(wanted, numbered) if name not in self._gaps)
+        closed_by = self._intact(new.closed_by)
+        if new.is_list and closed_by:
+            self.lists[gap_id], closed_by = closed_by, []
+        parent = new.parent if new.parent in parents else next(iter(parents), None)
+        self._gaps[gap_id] = Gap(id=gap_id, text=text, parent=parent, closed_by=closed_by)
 
 
 def _locate(finding: Finding, sources: Sequence[Snippet]) -> tuple[Snippet, str] | None:

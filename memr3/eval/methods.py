@@ -67,10 +67,7 @@ def one_call_instructions() -> str:
 
 
 def one_call_prompt(asked: MethodInput, snippets: Sequence[Snippet]) -> list[BaseMessage]:
-    question = asked.question
-    situation = Situation(
-        question, asked.now, gaps=[Gap(id="g1", text=question)], queries=[question]
-    )
+    situation = Situation(asked.question, asked.now, gaps=[Gap(id="g1", text=asked.question)])
     shown = reading_prompt(situation, label(snippets), reflecting=False)[-1]
     return [SystemMessage(one_call_instructions()), shown]
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from memr3.text.dates import annotate
+from memr3.text.dates import date_notes
 from memr3.text.periods import spell
 from memr3.types import Evidence, Gap
 
@@ -43,5 +43,5 @@ def _line(item: Evidence) -> str:
     if item.quote is None:
         return f"{item.claim} [{item.id}]"
     source = ", ".join(filter(None, [item.speaker, spell(item.time) if item.time else None]))
-    quote = " ".join(annotate(item.quote, item.time).split())
-    return f'{source}: "{quote}" [{item.id}]' if source else f'"{quote}" [{item.id}]'
+    quote = f'"{" ".join(item.quote.split())}"{date_notes(item.quote, item.time)} [{item.id}]'
+    return f"{source}: {quote}" if source else quote

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from memr3.calls import compute, needs_no_loop
 from memr3.llm.client import ChatClient
-from memr3.reasoners.model_prompt import answer_prompt, is_first_reading, label, reading_prompt
+from memr3.reasoners.model_prompt import answer_prompt, label, reading_prompt
 from memr3.reasoners.model_reply import SCHEMA, to_reading, to_wording
 from memr3.reasoners.protocol import Reading, Situation
-from memr3.types import Snippet
+from memr3.types import Move, Snippet
 
 
 class ModelReasoner:
@@ -20,8 +20,16 @@ class ModelReasoner:
         self._answerer = answerer or reader
 
     @needs_no_loop
+    async def plan(self, situation: Situation) -> Sequence[Move]:
+        return []
+
+    @needs_no_loop
     async def read(self, situation: Situation, snippets: Sequence[Snippet]) -> Reading:
-        return await self._step(situation, snippets, reflecting=False)
+        # The turns around a snippet make no sense without it, so it is shown again.
+        anchors = {move.around for moves in situation.rounds[-1:] for move in moves}
+        again = [snippet for snippet in situation.seen if snippet.id in anchors]
+        unique = {snippet.id: snippet for snippet in (*again, *snippets)}
+        return await self._step(situation, list(unique.values()), reflecting=False)
 
     @needs_no_loop
     async def reflect(self, situation: Situation, reread: Sequence[Snippet]) -> Reading:
@@ -37,11 +45,10 @@ class ModelReasoner:
         self, situation: Situation, snippets: Sequence[Snippet], *, reflecting: bool
     ) -> Reading:
         shown = label(snippets)
-        first = is_first_reading(situation)
         return await self._reader.structured(
             await compute(lambda: reading_prompt(situation, shown, reflecting=reflecting)),
             SCHEMA,
-            lambda reply: to_reading(reply, shown, situation.gaps, first=first),
+            lambda reply: to_reading(reply, shown, situation),
             usage=situation.usage,
             deadline=situation.deadline,
         )

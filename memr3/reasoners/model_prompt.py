@@ -5,21 +5,20 @@ and only a line's beginning makes a label or a heading.
 """
 
 import json
-import math
 import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import cache
 from importlib.resources import files
-from itertools import groupby
+from itertools import chain, groupby
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
 from memr3.llm.tokens import count_tokens
 from memr3.reasoners.protocol import Situation
-from memr3.text.dates import annotate
-from memr3.times import instant
-from memr3.types import Evidence, Snippet
+from memr3.spoken import evidence_in_spoken_order, in_spoken_order
+from memr3.text.dates import date_notes
+from memr3.types import MoveRecord, Snippet
 
 HISTORY_TOKENS = 1000
 HISTORY_TURN_CHARACTERS = 1200
@@ -31,32 +30,29 @@ _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct",
 # Line breaks that JSON leaves alone, and the starts of control tokens such as <|im_end|> or [INST].
 _ACTIVE = re.compile(r"[\x85\u2028\u2029\ud800-\udfff]|<(?=[|｜/<A-Za-z])|\[(?=/?[A-Z_]{4,}\])")
 _PLAIN_NAME = re.compile(r"[^\W\d]{1,30}(?:[ .'-][^\W\d]{1,30}){0,3}")
-_NUMBER = re.compile(r"([0-9]+)")
 _to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def label(snippets: Sequence[Snippet]) -> dict[str, Snippet]:
-    """Snippets under the labels s1, s2, ...: sessions by date, and each in spoken order."""
-    sessions: dict[str | None, list[Snippet]] = {}
-    for snippet in snippets:
-        sessions.setdefault(snippet.session, []).append(snippet)
-    groups = [sorted(group, key=_spoken_order) for group in sessions.values()]
-    groups.sort(key=lambda group: (_moment(group[0]), _natural(group[0].session or "")))
-    ordered = (snippet for group in groups for snippet in group)
-    return {f"s{number}": snippet for number, snippet in enumerate(ordered, 1)}
+    """Return the snippets as s1, s2, ... in spoken order, each session's day kept together."""
+    sittings: dict[object, list[Snippet]] = {}
+    for snippet in in_spoken_order(snippets):
+        sittings.setdefault(_sitting(snippet), []).append(snippet)
+    return {f"s{number}": s for number, s in enumerate(chain(*sittings.values()), 1)}
 
 
 def is_first_reading(situation: Situation) -> bool:
-    """Nothing has been read yet, so the question's gaps are still to be named."""
+    """Whether nothing has been read yet, so that the question's gaps are still to be named."""
     untouched = len(situation.gaps) == 1 and not situation.seen and not situation.evidence
-    return untouched and len(situation.queries) <= 1
+    return untouched and len(situation.rounds) <= 1
 
 
 def reading_prompt(
     situation: Situation, shown: dict[str, Snippet], *, reflecting: bool
 ) -> list[BaseMessage]:
     first = is_first_reading(situation)
-    only_the_question = list(situation.queries) == [situation.question] and first
+    moves = [move for made in situation.rounds for move in made]
+    tells_nothing = first and all(m.unread != 0 and not m.ignored for m in moves)
     notes = [
         "There are no new snippets. Think over what you hold." * reflecting,
         "This is the last round: no further search will be made." * situation.last_round,
@@ -65,9 +61,9 @@ def reading_prompt(
         "read",
         situation,
         _section("Snippets", list(_snippet_lines(shown))),
-        _section("Evidence", _evidence_lines(situation.evidence)),
+        _section("Evidence", _evidence_lines(situation)),
         "" if first else _section("Open gaps", _gap_lines(situation)),
-        "" if only_the_question else _section("Searches", [*map(quoted, situation.queries)]),
+        "" if tells_nothing else _section("Searches made", [*map(_move_line, moves)]),
         " ".join(filter(None, notes)),
     )
 
@@ -76,7 +72,7 @@ def answer_prompt(situation: Situation) -> list[BaseMessage]:
     return _messages(
         "answer",
         situation,
-        _section("Evidence", _evidence_lines(situation.evidence)),
+        _section("Evidence", _evidence_lines(situation)),
         _section("Open gaps", _gap_lines(situation)),
     )
 
@@ -87,14 +83,19 @@ def quoted(text: str) -> str:
 
 @cache
 def instructions(name: str) -> str:
-    return (files("memr3.reasoners") / "prompts" / f"{name}.txt").read_text("utf-8").strip()
+    """Return the system message for "read" or "answer". Both end with the rules for wording."""
+    folder = files("memr3.reasoners") / "prompts"
+    return "".join(
+        (folder / f"{part}.txt").read_text("utf-8") for part in (name, "wording")
+    ).strip()
 
 
 def _messages(name: str, situation: Situation, *sections: str) -> list[BaseMessage]:
     parts = [
         *sections,
         _section("Recent chat, to which the question may refer", _history_lines(situation)),
-        f"Now: {_date(situation.now)}" if situation.now else "",
+        f"Now: {date_heading(situation.now)}" if situation.now else "",
+        f"Asked by: {_name(situation.me)}" if situation.me else "",
         f"Question: {quoted(situation.question)}",
     ]
     return [SystemMessage(instructions(name)), HumanMessage("\n\n".join(filter(None, parts)))]
@@ -109,23 +110,32 @@ def _snippet_lines(shown: dict[str, Snippet]) -> Iterator[str]:
     for _, group in groupby(shown.items(), key=lambda item: _sitting(item[1])):
         for position, (name, snippet) in enumerate(group):
             if headed and position == 0:
-                yield f"# {_date(snippet.time) if snippet.time else 'Undated'}"
+                yield f"# {date_heading(snippet.time) if snippet.time else 'Undated'}"
             speaker = f" {_name(snippet.speaker)}" if snippet.speaker else ""
-            yield f"{name}{speaker}: {quoted(annotate(snippet.text, snippet.time))}"
+            part = " (excerpt)" if "message_id" in snippet.metadata else ""
+            dates = date_notes(snippet.text, snippet.time)
+            yield f"{name}{speaker}{part}: {quoted(snippet.text)}{dates}"
 
 
-def _evidence_lines(evidence: Sequence[Evidence]) -> list[str]:
+def _move_line(move: MoveRecord) -> str:
+    limits = f" {quoted(move.limits)}" if move.limits else ""
+    all_read = ", and no match is left unread" * (move.unread == 0)
+    return f"- {quoted(move.query)}{limits}: {len(move.snippet_ids)} found{all_read}"
+
+
+def _evidence_lines(situation: Situation) -> list[str]:
+    evidence = evidence_in_spoken_order(situation.evidence, situation.seen)
     replaced_by = {old: item.id for item in evidence for old in item.supersedes}
     lines = []
     for item in evidence:
         notes = [
             _name(item.speaker) if item.speaker else "",
-            _date(item.time) if item.time else "",
+            date_heading(item.time) if item.time else "",
             f"inferred from {' '.join(item.based_on)}" if item.based_on else "",
             f"superseded by {replaced_by[item.id]}" if item.id in replaced_by else "",
         ]
         note = f" ({', '.join(filter(None, notes))})" if any(notes) else ""
-        words = [quoted(annotate(item.quote, item.time))] if item.quote else []
+        words = [quoted(item.quote) + date_notes(item.quote, item.time)] if item.quote else []
         if item.claim and item.claim != item.quote:
             words.append(quoted(item.claim))
         lines.append(f"{item.id}{note}: {' meaning '.join(words)}")
@@ -157,26 +167,11 @@ def _name(speaker: str) -> str:
     return speaker if _PLAIN_NAME.fullmatch(speaker) else quoted(speaker)
 
 
-def _date(time: datetime) -> str:
+def date_heading(time: datetime) -> str:
     day = f"{_WEEKDAYS[time.weekday()]} {time.day} {_MONTHS[time.month - 1]} {time.year}"
     return f"{day} {time.hour:02}:{time.minute:02}" if time.hour or time.minute else day
 
 
 def _sitting(snippet: Snippet) -> tuple[object, object]:
-    """What one date line covers. A session that runs over several days gets one for each."""
+    """Return the session and the day, which one date heading covers."""
     return snippet.session, snippet.time and snippet.time.date()
-
-
-def _spoken_order(snippet: Snippet) -> tuple[float, list[tuple[int, str]]]:
-    placed = snippet.time is not None or snippet.session is not None
-    return _moment(snippet), _natural(snippet.id) if placed else []  # the rest keep their rank
-
-
-def _moment(snippet: Snippet) -> float:
-    return instant(snippet.time) if snippet.time else math.inf
-
-
-def _natural(text: str) -> list[tuple[int, str]]:
-    """A sort key that puts D1:9 before D1:10."""
-    parts = _NUMBER.split(text)
-    return [(len(p.lstrip("0")), p.lstrip("0")) if i % 2 else (0, p) for i, p in enumerate(parts)]

@@ -6,13 +6,17 @@ open gap is refused.
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from memr3.errors import InputError
 from memr3.llm.replies import BadReplyError, Json, encodable
-from memr3.reasoners.protocol import Finding, NewGap, Reading
-from memr3.types import Action, Gap, Snippet
+from memr3.reasoners.model_prompt import is_first_reading
+from memr3.reasoners.model_quotes import stored_words
+from memr3.reasoners.protocol import Finding, NewGap, Reading, Situation
+from memr3.times import parse_time
+from memr3.types import Action, Gap, Move, Order, Snippet
 
 
 def _object(**properties: Json) -> Json:
@@ -27,13 +31,15 @@ def _object(**properties: Json) -> Json:
 _TEXT: Json = {"type": "string"}
 _IDS: Json = {"type": "array", "items": _TEXT}
 _FINDING = _object(**{"id": _TEXT, "from": _IDS, "quote": _TEXT, "claim": _TEXT, "replaces": _IDS})
+_GAP = _object(id=_TEXT, text=_TEXT, closed_by=_IDS, more={"type": "boolean"})
+_SEARCH = _object(query=_TEXT, speaker=_TEXT, since=_TEXT, until=_TEXT, order=_TEXT, around=_TEXT)
 SCHEMA = {
     "title": "reading",
     **_object(
         evidence={"type": "array", "items": _FINDING},
-        gaps={"type": "array", "items": _object(id=_TEXT, text=_TEXT, closed_by=_IDS)},
+        gaps={"type": "array", "items": _GAP},
         action={"type": "string", "enum": ["retrieve", "reflect", "answer"]},
-        query=_TEXT,
+        searches={"type": "array", "items": _SEARCH},
         draft=_TEXT,
     ),
 }
@@ -44,6 +50,7 @@ _ACTIONS: dict[str, Action] = {
     "reflect": "reflect",
     "answer": "answer",
 }
+_ORDERS: dict[str, Order] = {"oldest": "oldest", "newest": "newest"}
 _NOTHING = {"none", "null", "n/a"}
 _ID = re.compile(r"[\w.]*\w")
 _CITATION = re.compile(r"\[\s*[A-Za-z]\d+(?:\s*[,;]\s*[A-Za-z]\d+)*\s*\]")
@@ -55,10 +62,9 @@ _REFUSAL = re.compile(
 )
 
 
-def to_reading(
-    reply: Json, shown: dict[str, Snippet], gaps: Sequence[Gap], *, first: bool
-) -> Reading:
-    """`gaps` are the open ones. In the `first` reading the model was not shown them."""
+def to_reading(reply: Json, shown: dict[str, Snippet], situation: Situation) -> Reading:
+    """Return what a reply means. `shown` holds the prompt's snippets by label."""
+    gaps, first = situation.gaps, is_first_reading(situation)  # a first prompt lists no gap
     fields = _lowered(reply)
     if len(fields) == 1 and isinstance(inner := next(iter(fields.values())), dict):
         fields = _lowered(inner)  # wrapped, as in {"reading": {...}}
@@ -69,8 +75,10 @@ def to_reading(
     labels = _Labels(shown)
     findings = labels.findings(found)
     draft = _CITATION.sub(labels.citation, _text(_either(fields, "draft", "answer")))
-    reading = Reading(findings, action=action, query=_text(fields.get("query")) or None)
-    reading.draft = draft or None
+    reading = Reading(findings, action=action, draft=draft or None)
+    sources = {item.id: item.snippet_id for item in situation.evidence} | labels.sources(findings)
+    searches = _either(fields, "searches", "queries", "search", "query") or []
+    reading.moves = [_move(one, sources) for one in _listed(searches)]
     cited = _ids(_CITATION.findall(draft))
     if first and not named and action == "answer" and cited:
         # The model went straight to its answer, and named the evidence there.
@@ -89,7 +97,7 @@ def to_wording(text: str) -> str:
             value = json.loads(text)
             if isinstance(value, dict):
                 value = _either(_lowered(value), "answer", "draft", "text")
-            text = encodable(", ".join(map(_text, value if isinstance(value, list) else [value])))
+            text = encodable(", ".join(map(_text, _listed(value))))
     if not _CITATION.sub("", text).strip(" \n.,;") or re.match(r'\[?\s*\{\s*"', text):
         raise BadReplyError("it held no answer")
     if _REFUSAL.match(text) and not _CITATION.search(text):
@@ -120,6 +128,12 @@ class _Labels:
             labels += meant or ([name] if name.startswith("e") else [])
         return list(dict.fromkeys(labels))
 
+    def sources(self, findings: Sequence[Finding]) -> dict[str, str | None]:
+        """Return the id of the snippet that each name in the reply stands for."""
+        by_label = {finding.label: finding.snippet_id for finding in findings}
+        quoted = {name: by_label[labels[0]] for name, labels in self._meanings.items()}
+        return quoted | {name: snippet.id for name, snippet in self._shown.items()}
+
     def citation(self, cited: re.Match[str]) -> str:
         return "".join(f"[{name}]" for name in self.resolve(_ids(cited[0])))
 
@@ -135,7 +149,7 @@ class _Labels:
             label=label,
             claim=_text(fields.get("claim")),
             snippet_id=self._shown[source].id if source else None,
-            quote=quote or None,
+            quote=(stored_words(quote, self._shown[source]) if source and quote else quote) or None,
             based_on=[] if source and quote else sources,
             supersedes=_ids(_either(fields, "replaces", "supersedes")),
         )
@@ -147,36 +161,57 @@ class _Labels:
         return max(named, key=lambda label: quote in self._shown[label].text, default=None)
 
 
+def _move(item: Any, sources: Mapping[str, str | None]) -> Move:
+    """Return a search of the reply. A field that cannot be read is left out, which widens it."""
+    fields = _lowered(item) if isinstance(item, dict) else {"query": item}
+    given = {key: _text(value) for key, value in fields.items() if not _says_nothing(_text(value))}
+    order = given.get("order", "").lower().removesuffix(" first")
+    around = next(iter(_ids(fields.get("around"))), "")
+    move = Move(
+        query=given.get("query", ""),
+        speaker=given.get("speaker") or None,
+        order=_ORDERS.get(order, "relevance"),
+        around=sources.get(f"s{around}" if around.isdigit() else around),
+        spread=order == "spread" or fields.get("spread") is True,
+    )
+    for name in "since", "until":
+        with suppress(InputError):
+            setattr(move, name, parse_time(given.get(name) or None, day_end=name == "until"))
+    return move
+
+
 def _read_gaps(
     reading: Reading, items: Sequence[Any], labels: _Labels, gaps: Sequence[Gap], *, first: bool
 ) -> None:
     known = {key: gap.id for gap in gaps for key in (gap.text.casefold(), gap.id)}
-    opened: dict[str, NewGap] = {}
     entries = [_gap(item, labels) for item in items]
-    # A gap that is named twice, once as open, is open: so those come last.
-    for name, text, closed_by in sorted(entries, key=lambda entry: not entry[2]):
+    named: dict[str, NewGap] = {}
+    for entry in entries:
         if first:
-            text = text or gaps[0].text
-            opened[text.casefold()] = NewGap(text, closed_by=closed_by)
-        elif gap_id := known.get(name) or known.get(text.casefold()):
-            reading.closed[gap_id] = closed_by
-        elif text:
-            opened[text.casefold()] = NewGap(text, name.partition(".")[0] or None, closed_by)
-        elif not closed_by:
+            entry.text, entry.parent = entry.text or gaps[0].text, None
+        elif gap_id := known.get(entry.id or "") or known.get(entry.text.casefold()):
+            entry.id, entry.text = gap_id, ""
+        elif not (entry.text or entry.closed_by):
             raise BadReplyError("a new gap in it had no text")
-    reading.closed = {gap_id: by for gap_id, by in reading.closed.items() if by}
-    reading.opened = list(opened.values())
+        key = f"text {entry.text.casefold()}" if entry.text else f"id {entry.id}"
+        if key not in named or not entry.closed_by:  # named twice, once as open, it is open
+            named[key] = entry
+    reading.opened = [entry for entry in named.values() if entry.text]
+    closing = {e.id: e for e in named.values() if e.id and e.closed_by and not e.text}
+    reading.closed = {gap_id: entry.closed_by for gap_id, entry in closing.items()}
+    reading.lists = {gap_id for gap_id, entry in closing.items() if entry.is_list}
 
 
-def _gap(item: Any, labels: _Labels) -> tuple[str, str, list[str]]:
-    """Its id, its text and the evidence that closes it."""
+def _gap(item: Any, labels: _Labels) -> NewGap:
     fields = _lowered(item) if isinstance(item, dict) else {"text": item}
     name = _text(fields.get("id")).lower()
     text = _text(_either(fields, "text", "gap", "question", "description"))
     if not isinstance(item, dict | str) or not (name or text):
         raise BadReplyError("one of its gaps had no id and no text")
     name = f"g{name}" if name[:1].isdigit() else name
-    return name, text, labels.resolve(_ids(fields.get("closed_by")))
+    closed_by = labels.resolve(_ids(fields.get("closed_by")))
+    is_list = fields.get("more") in (True, "true")
+    return NewGap(text, name.rpartition(".")[0] or None, closed_by, name or None, is_list)
 
 
 def _items(fields: Json, key: str) -> list[Any]:
@@ -184,8 +219,11 @@ def _items(fields: Json, key: str) -> list[Any]:
     value = fields.get(key)
     if not (isinstance(value, list) or (value and isinstance(value, dict | str))):
         raise BadReplyError(f'it had no "{key}" list')
-    items = value if isinstance(value, list) else [value]
-    return [item for item in items if not (isinstance(item, str) and _says_nothing(item))]
+    return [item for item in _listed(value) if not (isinstance(item, str) and _says_nothing(item))]
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def _lowered(fields: Json) -> Json:
@@ -206,5 +244,4 @@ def _text(value: Any) -> str:
 
 
 def _ids(value: Any) -> list[str]:
-    items = value if isinstance(value, list) else [value]
-    return [name for item in items for name in _ID.findall(_text(item).lower())]
+    return [name for item in _listed(value) for name in _ID.findall(_text(item).lower())]

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Protocol
 
-from memr3.types import Action, Evidence, Gap, Snippet, Usage
+from memr3.types import Action, Evidence, Gap, Move, MoveRecord, Snippet, Usage
+
+MOST_MOVES = 3  # in one round
 
 
 @dataclass
@@ -17,14 +19,20 @@ class Situation:
 
     question: str
     now: datetime | None = None
+    me: str | None = None  # the speaker whom "I" means
     history: Sequence[tuple[str, str]] = ()  # the recent chat, as (speaker, text)
     evidence: Sequence[Evidence] = ()
     gaps: Sequence[Gap] = ()  # the open ones
-    queries: Sequence[str] = ()  # every search so far, the one being read included
-    seen: Sequence[Snippet] = ()  # taken by earlier steps; a model is never shown these
+    supports: frozenset[str] = frozenset()  # the fields of a move that the backend declares
+    rounds: Sequence[Sequence[MoveRecord]] = ()  # the moves so far, those being read included
+    seen: Sequence[Snippet] = ()  # taken by earlier steps
     last_round: bool = False  # no further search will be made
     deadline: float | None = None  # on `time.monotonic`; past it, raise `OutOfTimeError`
     usage: Usage = field(default_factory=Usage)  # add each model call here, failed ones too
+
+    @property
+    def queries(self) -> list[str]:
+        return [move.query for moves in self.rounds for move in moves if move.query]
 
 
 @dataclass
@@ -50,6 +58,8 @@ class NewGap:
     text: str
     parent: str | None = None  # an open gap's id; the first open gap if missing or unknown
     closed_by: Sequence[str] = ()  # for a part of the question that is settled at once
+    id: str | None = None  # kept if it is free and has the form g2 or g2.1
+    is_list: bool = False  # as in `Reading.lists`
 
 
 @dataclass
@@ -58,9 +68,11 @@ class Reading:
 
     findings: Sequence[Finding] = ()
     closed: dict[str, Sequence[str]] = field(default_factory=dict)  # gap id: evidence
+    lists: set[str] = field(default_factory=set)  # of `closed`: only if no more is found
     opened: Sequence[NewGap] = ()
     action: Action = "retrieve"
-    query: str | None = None  # the whole next query
+    moves: Sequence[Move] = ()  # the next round's; with none, the opening moves read on
+    query: str | None = None  # short for one plain move
     draft: str | None = None  # an answer that cites evidence as [label]
 
 
@@ -72,8 +84,11 @@ class Reasoner(Protocol):
 
     extractive: bool
 
+    async def plan(self, situation: Situation) -> Sequence[Move]:
+        """Return the opening moves, from the question alone. With none, it is the query."""
+
     async def read(self, situation: Situation, snippets: Sequence[Snippet]) -> Reading:
-        """Read the new snippets of one search, best first. There is at least one."""
+        """Read the new snippets of one round, best first. There is at least one."""
 
     async def reflect(self, situation: Situation, reread: Sequence[Snippet]) -> Reading:
         """Think over the evidence. `reread` holds uncited snippets, or nothing."""

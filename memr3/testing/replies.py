@@ -61,7 +61,7 @@ class ScriptedReply:
         closed_by = evidence if self.action == "answer" else []
         gaps = shown.gaps or {"g1": shown.question}
         if self.gap:
-            gaps = {**gaps, f"{next(iter(gaps))}.1": self.gap}
+            gaps = {**gaps, f"{next(iter(gaps))}.{len(gaps)}": self.gap}
         return [{"id": name, "text": text, "closed_by": closed_by} for name, text in gaps.items()]
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from memr3.reasoners.model_prompt import instructions
 
 _STRING = r'"(?:[^"\\]|\\.)*+"'
-_LINE = re.compile(rf'^([seg]\d+|Question)(?:[^":\n]|:(?! )|{_STRING})*+: ({_STRING})', re.M)
+_LINE = re.compile(rf'^([seg]\d[\d.]*|Question)(?:[^":\n]|:(?! )|{_STRING})*+: ({_STRING})', re.M)
 
 
 @dataclass

@@ -13,10 +13,14 @@ def mentions(text: str, said: datetime | None) -> list[Mention]:
 
 
 def annotate(text: str, said: datetime | None) -> str:
-    """A copy of `text` for showing, with relative dates spelled out: "yesterday (7 May 2023)"."""
-    for mention in reversed(relative_dates(text, said)):
-        text = f"{text[: mention.stop]} ({mention.period.label}){text[mention.stop :]}"
-    return text
+    return text + date_notes(text, said)
+
+
+def date_notes(text: str, said: datetime | None) -> str:
+    """Return what goes after the quoted text: " (yesterday = 7 May 2023)", or an empty string."""
+    notes = (f"{text[m.start : m.stop]} = {m.period.label}" for m in relative_dates(text, said))
+    joined = "; ".join(dict.fromkeys(notes))
+    return f" ({joined})" if joined else ""
 
 
 def resolved(text: str, said: datetime | None) -> list[dict[str, str]]:

@@ -1,6 +1,7 @@
 """Dates given from the time of speaking: "yesterday", "two weeks ago", "上个月"."""
 
 import re
+from bisect import bisect
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 
@@ -69,7 +70,7 @@ _CJK = re.compile(
 _SPOILED_BEFORE = re.compile(
     r"(?:\b(?:half|hundred|\w+ty|before|after|weeks? from|days? from)[ -]|[/_#@=]|[百千零])$"
 )
-_OWNED = re.compile(r"\b(?:the|my|your|his|her|our|their|its) (?=(?:last|next|this) )")
+_OWNED = re.compile(r"\b(?:the|my|your|his|her|our|their|its) (?=(?:last|next) )")
 _SPOILED_AFTER = re.compile(
     r"[/_]|\.[a-z]{2,4}\b|(?<=night) of\b|(?<=明日)香|(?<=月)[薪租亮饼球光]|(?<=周)[围边到全]"
 )
@@ -77,6 +78,26 @@ _CJK_WORD = re.compile(
     "[以之目当提名面眼从]前|[然最以之随背落]后|[过失回出进]去|[说证聪发文光表]明|[如至当]今|[未将本原出]来"
     "|[晚早马一加网路身世楼以]上|[一楼地以]下|[基日根成原版]本"
 )
+_CODE = re.compile(
+    r"```.*?(?:```|\Z)|`[^`\n]+`"
+    r"|^[ \t]*(?:(?:def|return|const|var) [^\n]*[=(;]|return \w+$|(?:let )?[\w.]+ [-+:]?= )[^\n]*",
+    re.DOTALL | re.MULTILINE,
+)
+_CODE_BEFORE = re.compile(r"(?:\w\.|\w\(|[$\\{]|[=<>] |--|::)$")
+_CODE_AFTER = re.compile(r"\(|\[| ?[=<>]|\.[a-z_]+\(|[\"']:")
+_NAME_BEFORE = re.compile(r"[A-Za-z] $")
+# A past tense makes "this weekend" the one just gone, unless the clause also looks ahead.
+_PAST = re.compile(
+    r"\b(?:\w{2,}[^e\W]ed|was|were|had|did|went|got|saw|met|took|made|ran|came|ate|won|lost|spent"
+    r"|bought|found|left|drove|flew|swam|wrote|built|broke|fell|gave|sang|sold|slept|rode|began)\b"
+)
+_AHEAD = re.compile(
+    r"\b(?:will|would|am|is|are|can|could|should|gonna|wanna|want\w*|plan\w*|hop(?:e|ed|ing)|let"
+    r"|going|thinking|decided|promised|agreed|invited|booked|scheduled|supposed|excited|tickets?)\b"
+    r"|['’](?:ll|m|re|d)\b|\b(?:for|until|till|by|before|to) $"
+)
+_CLAUSE_END = re.compile(r"[.!?;\n]|, and\b|\b(?:but|so|because)\b")
+_CLAUSE_CHARACTERS = 120
 # Most messages have none of these, and looking for them is much quicker than the full pattern.
 _CUE = re.compile(r"day|night|morrow|last |past |this |next | ago|from now")
 
@@ -92,12 +113,18 @@ def relative_dates(text: str, said: datetime | None) -> list[Mention]:
     owned = {match.end() for match in _OWNED.finditer(lower)} if matches else set()
     if not text.isascii():
         matches += _CJK.finditer(text)
+    code = [match.span() for match in _CODE.finditer(lower)] if matches else []
     found = []
     for match in matches:
-        if match.start() in owned or _is_spoiled(lower, *match.span()):
+        start, stop = match.span()
+        if start in owned or _is_spoiled(lower, start, stop) or _is_name(text, start, stop):
+            continue
+        if (block := bisect(code, (start, len(text)))) and start < code[block - 1][1]:
             continue
         with suppress(ValueError, OverflowError):  # beyond the calendar
             period = _resolve(match.groupdict(), said.date())
+            if match["shift"] == "this" and period.first > said.date() and _is_past(lower, match):
+                period = _resolve(match.groupdict(), said.date() - timedelta(weeks=1))
             found.append(Mention(*match.span(), period, is_relative=True))
     return sorted(found)
 
@@ -106,8 +133,26 @@ def _is_spoiled(text: str, start: int, stop: int) -> bool:
     return bool(
         _SPOILED_BEFORE.search(text, max(0, start - 12), start)
         or _SPOILED_AFTER.match(text, stop)
+        or _CODE_BEFORE.search(text, max(0, start - 2), start)
+        or _CODE_AFTER.match(text, stop)
         or (start and _CJK_WORD.match(text, start - 1))
     )
+
+
+def _is_name(text: str, start: int, stop: int) -> bool:
+    """Whether it is capitalised within a sentence, as in "USA Today", or quoted as a title."""
+    if not text[start:stop].istitle():
+        return False
+    is_quoted = text[start - 1 : start] in ('"', "“") and text[stop : stop + 1] in ('"', "”")
+    return is_quoted or bool(_NAME_BEFORE.search(text, max(0, start - 2), start))
+
+
+def _is_past(text: str, match: re.Match[str]) -> bool:
+    start, stop = match.span()
+    before = _CLAUSE_END.split(text[max(0, start - _CLAUSE_CHARACTERS) : start])[-1]
+    after = _CLAUSE_END.split(text[stop : stop + _CLAUSE_CHARACTERS])[0]
+    clause = before if _PAST.search(before) or _AHEAD.search(before) else after
+    return bool(_PAST.search(clause)) and not _AHEAD.search(clause)
 
 
 def _resolve(parts: dict[str, str], today: date) -> Period:

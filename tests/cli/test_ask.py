@@ -42,7 +42,8 @@ def test_the_demo_hops_dates_and_abstains(run):
 def test_ask_shows_rounds_on_stderr_and_the_answer_on_stdout(run):
     status, out, err = run('ask "When did Ben run the half marathon?"')
     assert status == 0
-    assert 'Ben, 20 May 2024: "I ran the half marathon yesterday (19 May 2024)' in out
+    assert 'Ben, 20 May 2024: "I ran the half marathon yesterday' in out
+    assert '" (yesterday = 19 May 2024) [e1]' in out
     assert "[e1] m17" in out and "Round 1" not in out
     assert "Round 1: When did Ben" in err and "closed: When did Ben" in err
 
@@ -117,4 +118,4 @@ def test_locomo_from_import_to_answer(run, data_dir, monkeypatch):
     file = shlex.quote(str(data_dir / "locomo/locomo10.json"))
     assert json.loads(run(f"import {file} --no-embeddings --json")[1])["added"] == 5882
     out = run('ask "When did Caroline go to the LGBTQ support group?" --user conv-26')[1]
-    assert "[e1] D1:3, Caroline, 8 May 2023" in out and "yesterday (7 May 2023)" in out
+    assert "[e1] D1:3, Caroline, 8 May 2023" in out and "(yesterday = 7 May 2023)" in out

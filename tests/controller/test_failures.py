@@ -68,7 +68,7 @@ def partial_of(mode, controller, kind, match):
         ([], ["retrieve"]),
         ([FIRST], ["retrieve", "retrieve"]),
         ([reflect()], ["retrieve", "reflect"]),
-        ([FIRST, answer("There")], ["retrieve", "retrieve", "answer"]),
+        ([FIRST, answer("")], ["retrieve", "retrieve", "answer"]),
     ],
 )
 def test_a_model_that_fails_leaves_what_the_run_had(mode, before, steps, failure):

@@ -66,7 +66,8 @@ def test_grounding(run, answer):
             else:
                 source = held[item.snippet_id]
                 assert source.id in taken and item.quote.strip() and item.quote in source.text
-                assert (item.speaker, item.time) == (source.speaker, source.time)
+                assert item.time == source.time
+                assert item.speaker == source.speaker or f"{item.speaker}: " in source.text
             earlier.add(item.id)
 
 

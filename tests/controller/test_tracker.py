@@ -1,6 +1,6 @@
 import pytest
 
-from memr3 import Step
+from memr3 import Snippet, Step
 from memr3.controller.tracker import Tracker
 from memr3.reasoners.protocol import Finding, NewGap, Reading
 from tests.support.loop import QUESTION, Shelf
@@ -53,6 +53,24 @@ def test_evidence_has_a_source_or_is_dropped_and_counted(finding, source):
     tracker, step = after(Reading([finding], {"g1": ["n1"]}))
     assert [(e.snippet_id, e.quote) for e in tracker.evidence] == ([source] if source else [])
     assert step.dropped == len(tracker.open_gaps) == (source is None)
+
+
+@pytest.mark.parametrize(
+    ("text", "held", "speaker"),
+    [
+        ("[2 March 2024, 10:00]\nAna: Hi\nthere\nBen Li: I run\nAna: Oh", 3, "Ben Li"),
+        ("[2 March 2024, 10:00]\nAna: Hi\nNote: I run", 1, "Ana"),
+        ("[2 March 2024, 10:00]\nAna: Hi\nBen: So\nNote: I run", 2, None),
+        ("Ana: Hi\nBen: I run", None, "Ben"),
+        ("Warning: I run", None, None),
+        ("A page.\nNote: I run\nTip: walk", None, None),
+    ],
+)
+def test_a_quote_from_a_chunk_of_turns_has_its_speaker(text, held, speaker):
+    chunk = Snippet(id="c", text=text, metadata={"message_ids": held and ["m"] * held})
+    step = Step(action="retrieve", reason="", snippets=[chunk])
+    Tracker(QUESTION, []).apply(Reading([Finding("n1", "", "c", "I run")]), step)
+    assert step.evidence[0].speaker == speaker
 
 
 def test_an_inference_names_real_evidence():

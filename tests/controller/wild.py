@@ -33,6 +33,7 @@ class WildBackend:
     def __init__(self, rng, habit):
         self._rng, self._habit = rng, habit
         self.requests = []
+        self.supports = rng.sample(["speaker", "since", "until", "order", "around", "spread"], 3)
         self.snippets = [
             Snippet(
                 id=f"m{n}",
@@ -76,16 +77,31 @@ def wild_reply(rng, shown):
         source = rng.choice([[label], [label], some(shown.evidence)])
         return {"id": name, "from": source, "quote": quote, "claim": cited(), "replaces": some()}
 
+    def search():
+        fields = {
+            "query": words(rng),
+            "speaker": rng.choice(["Ana", words(rng, 1)]),
+            "since": rng.choice(["2024-03-02", "0001-01-01T00:00+05:00", "soon"]),
+            "until": rng.choice(["2023-01-01", "9999-12-31"]),
+            "order": rng.choice(["oldest", "newest", "spread", "best"]),
+            "around": rng.choice(LABELS),
+            "user": "ben",
+        }
+        return dict(rng.sample(list(fields.items()), rng.randint(0, 4)))
+
     if shown.wording:
         return f"{cited()} {cited()}"
     evidence = [finding(name) for name in rng.choice([[], ["n1"], ["n1", "n2"], some()])]
     gaps = [
         {"id": name, "text": rng.choice(["", words(rng, 2)]), "closed_by": some(["n1", "e1"])}
+        | {"more": rng.random() < 0.2}
         for name in [*shown.gaps, *some()]
     ]
     action = rng.choice(["retrieve", "retrieve", "reflect", "answer"])
     query = rng.choice(["", words(rng)])
-    return {"evidence": evidence, "gaps": gaps, "action": action, "query": query, "draft": cited()}
+    searches = {"searches": [search() for _ in range(rng.randint(0, 4))]}
+    asked = rng.choice([{"query": query}, searches])
+    return {"evidence": evidence, "gaps": gaps, "action": action, **asked, "draft": cited()}
 
 
 def junk_reply(rng, shown):

@@ -167,7 +167,7 @@ def test_the_agent_streams_no_inner_tokens():
 @pytest.mark.parametrize(
     ("kind", "top", "nodes"),
     [
-        ("as_tool", "search_memory", ["retrieve", "retrieve", "answer"]),
+        ("as_tool", "search_memory", ["retrieve", "retrieve"]),
         ("as_retriever", "MemR3Retriever", ["retrieve", "retrieve"]),
     ],
 )

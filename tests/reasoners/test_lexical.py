@@ -28,7 +28,7 @@ def by_overlap(texts):
     [
         ("Where does Ana live?", "Porto"),
         ("Where does Ana's sister work?", "Harbour Aquarium"),
-        ("When did Ben run the half marathon?", "yesterday (19 May 2024)"),
+        ("When did Ben run the half marathon?", "(yesterday = 19 May 2024)"),
         ("What is Ana allergic to?", "walnuts"),
         ("What is the door code?", "KL-204"),
         ("What is the name of Ana's cat?", "Fig"),

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from memr3 import MemR3, MemR3Error
 from memr3.reasoners.model_reply import SCHEMA
 from memr3.testing import ScriptedModel, answer, retrieve
+from memr3.testing.shown import read_prompt
 from tests.llm.support import QUESTION, assert_sound, backend
 
 PORTO = {"id": "n1", "from": ["s1"], "quote": "I moved to Porto", "claim": "Ana lives in Porto"}
@@ -35,7 +36,7 @@ def test_the_schema_suits_strict_mode_and_puts_evidence_first():
             check(inner)
 
     check(SCHEMA)
-    assert SCHEMA["required"] == ["evidence", "gaps", "action", "query", "draft"]
+    assert SCHEMA["required"] == ["evidence", "gaps", "action", "searches", "draft"]
 
 
 @pytest.mark.parametrize(
@@ -91,9 +92,54 @@ def test_gaps_narrow_and_close_over_rounds():
     assert (result.text, result.stop_reason) == ("Porto [e1], with a cat [e2]", "complete")
 
 
-def test_a_quote_with_a_spelled_out_date_snaps_back_to_its_source():
-    result = run(answer("1 March 2024", quote="to Porto yesterday (1 March 2024), so I live"))
-    assert result.evidence[0].quote == "to Porto yesterday, so I live"
+WED = 'I got married last week\n<b>"yes"</b>'
+
+
+@pytest.mark.parametrize(
+    ("quote", "kept"),
+    [
+        ("married last week (18–24 December 2023)", "married last week"),
+        ("last week (last week = 18–24 December 2023)", "last week"),
+        ("last week = 18–24 December 2023", "last week"),
+        ("18–24 December 2023", "last week"),
+        ('s1 Ana: "I got', "I got"),
+        (r"week\n\u003cb>\"yes", 'week\n<b>"yes'),
+        ("Wed 27 Dec 2023", WED),
+    ],
+)
+def test_whatever_the_prompt_shows_can_be_quoted(quote, kept):
+    hit = {"text": WED, "speaker": "Ana", "time": "2023-12-27"}
+    model = ScriptedModel([answer("Then", quote=quote)])
+    result = MemR3(lambda query, k: [hit], model).ask("When?")
+    assert ([item.quote for item in result.evidence], result.stop_reason) == ([kept], "complete")
+
+
+def test_a_gap_that_loses_a_piece_of_its_evidence_stays_open():
+    invented = {"id": "n2", "from": ["s1"], "quote": "We adore Madrid"}
+    inferred = {"id": "n3", "from": ["n1", "n2"], "claim": "Two homes"}
+    gaps = [gap("g1", "homes", "n1", "n2"), gap("g2", "number", "n3"), gap("g3", "city", "n1")]
+    result = run(reply([PORTO, invented, inferred], gaps, draft="Both [n1][n2]"), "Porto [e1]")
+    assert ([g.text for g in result.gaps], result.text) == (["homes", "number"], "Porto [e1]")
+
+
+def test_a_gap_keeps_the_id_that_the_model_gave_it():
+    model = ScriptedModel(
+        [
+            reply([PORTO], [gap("g1", "pets"), gap("g2", "city", "n1")], "retrieve", query="pets"),
+            reply([], [gap("g1", "pets"), gap("g1.1", "which kind")], "reflect"),
+            reply([], [gap("g1.1", "", "e1")], "retrieve"),
+            answer("Porto"),
+        ]
+    )
+    MemR3(backend, model, k=1).ask(QUESTION)
+    shown = [read_prompt(*(m.text for m in call)).gaps for call in model.calls[1:4]]
+    assert shown == [{"g1": "pets"}, {"g1": "pets", "g1.1": "which kind"}, {"g1": "pets"}]
+
+
+def test_a_draft_that_says_what_is_missing_needs_no_further_call():
+    result = run(reply([PORTO], [gap("g1", "her street")], draft="Only her city is known [n1]"))
+    assert (result.text, result.stop_reason) == ("Only her city is known [e1]", "unresolved")
+    assert result.usage.calls == 1
 
 
 def test_a_follow_up_costs_no_extra_call():

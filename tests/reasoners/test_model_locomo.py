@@ -10,7 +10,7 @@ from tests.llm.misbehaviour import REPAIRED, UNUSABLE
 from tests.support.chat_server import ChatServer, prompt_tokens
 
 QUESTION = "When did Caroline go to the LGBTQ support group?"
-MOST_PROMPT_TOKENS = 2200
+MOST_PROMPT_TOKENS = 2550
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +37,7 @@ def test_one_round_costs_one_call_and_few_tokens(memory):
     assert result.usage.context_tokens > 1100
     assert result.usage.input_tokens == prompt_tokens(request) <= MOST_PROMPT_TOKENS
     assert (result.stop_reason, result.evidence[0].snippet_id) == ("complete", "D1:3")
-    assert "yesterday (7 May 2023)" in request["messages"][1]["content"]
+    assert "(yesterday = 7 May 2023)" in request["messages"][1]["content"]
 
 
 def test_the_first_call_is_as_small_for_every_question(memory, conversation):

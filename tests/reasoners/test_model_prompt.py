@@ -8,9 +8,10 @@ from memr3.llm.tokens import count_tokens
 from memr3.reasoners.model_prompt import HISTORY_TOKENS, answer_prompt, label, reading_prompt
 from memr3.reasoners.protocol import Situation
 from memr3.testing.shown import read_prompt
+from memr3.types import MoveRecord
 
 MAY, JUNE = datetime(2023, 5, 8, 13, 56), datetime(2023, 6, 9)
-START = Situation("Where?", gaps=[Gap(id="g1", text="Where?")], queries=["Where?"])
+START = Situation("Where?", gaps=[Gap(id="g1", text="Where?")])
 
 
 def prompt(snippets, situation=START):
@@ -27,7 +28,7 @@ def test_snippets_stand_by_session_in_spoken_order_under_dates():
     assert prompt(snippets)[1].splitlines() == [
         "Snippets:",
         "# Mon 8 May 2023 13:56",
-        's1 Ana: "I ran yesterday (7 May 2023)."',
+        's1 Ana: "I ran yesterday." (yesterday = 7 May 2023)',
         's2 Ben: "Tenth."',
         "# Fri 9 Jun 2023",
         's3 Ana: "Later."',
@@ -55,13 +56,18 @@ def test_a_later_round_shows_the_run_after_the_same_fixed_part():
         history=[("user", "Tell me about Ana.")],
         evidence=[Evidence(id="e1", claim="Miso", quote="Miso")],
         gaps=[Gap(id="g2", text="its age", parent="g1")],
-        queries=["Ana cat", "Miso age"],
+        rounds=[[MoveRecord(query="Ana cat")], [MoveRecord(query="Miso age", unread=0)]],
         seen=[Snippet(id="old", text="Already read.")],
         last_round=True,
     )
     system, user = prompt([Snippet(id="new", text="Fresh.")], situation)
     assert system == prompt([])[0]
-    for part in ('e1: "Miso"', 'g2 (under g1): "its age"', '"Miso age"', "last round"):
+    for part in (
+        'e1: "Miso"',
+        'g2 (under g1): "its age"',
+        '"Miso age": 0 found, and no match is left unread',
+        "last round",
+    ):
         assert part in user
     assert '- user: "Tell me about Ana."\n\nNow: Fri 9 Jun 2023\n\nQuestion' in user
     assert "Already read" not in user
@@ -111,7 +117,8 @@ def test_stored_text_cannot_change_the_prompts_shape(text):
             history=[(text, text)],
             evidence=[Evidence(id="e1", claim=text, quote=text, speaker=text)],
             gaps=[Gap(id="g1", text=text)],
-            queries=[text],
+            me=text,
+            rounds=[[MoveRecord(query=text, speaker=text, around=text)]],
         )
         return prompt([Snippet(id=text, text=text, speaker=text, session=text)], situation)
 

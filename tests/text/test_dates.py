@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memr3.text.calendar_dates import calendar_dates
-from memr3.text.dates import annotate, mentions, resolved
+from memr3.text.dates import date_notes, mentions, resolved
 from memr3.text.relative_dates import relative_dates
 
 WEDNESDAY = datetime(2023, 5, 10, 9)
@@ -61,6 +61,17 @@ def test_a_relative_date_is_read_against_the_time_of_speaking(phrase, label):
         "our last night in Paris",
         "https://example.org/today/a",
         "today.txt",
+        "today = date.today()",
+        "Use `today` there",
+        "```\nprint(x, tomorrow)\n```",
+        "    delta = end - today",
+        "    return yesterday",
+        "if due < today:",
+        "log(today)",
+        '{"today": 1}',
+        "I read Bluegrass Today daily",
+        "We watched Last Week Tonight",
+        'She sang "Yesterday"',
         "一百二十天前",
         "然后天气",
         "过去年轻",
@@ -74,13 +85,33 @@ def test_look_alikes_are_left_alone(text):
     assert relative_dates(text, WEDNESDAY) == []
 
 
+@pytest.mark.parametrize(
+    ("text", "label"),
+    [
+        ("I tried it this weekend", "6–7 May 2023"),
+        ("This weekend we went hiking, and I'm sore", "6–7 May 2023"),
+        ("I saw her this Friday", "5 May 2023"),
+        ("I saw her this Monday", "8 May 2023"),
+        ("I'll try it this weekend", "13–14 May 2023"),
+        ("I ordered a cake for this weekend", "13–14 May 2023"),
+        ("I decided to go this weekend", "13–14 May 2023"),
+        ("It broke. I need a new one this weekend", "13–14 May 2023"),
+        ("It rained. Today was fine", "10 May 2023"),
+        ("Rent is due TODAY", "10 May 2023"),
+        ("I fixed `f()` yesterday (finally)", "9 May 2023"),
+    ],
+)
+def test_the_words_around_a_date_decide_it(text, label):
+    assert [mention.period.label for mention in relative_dates(text, WEDNESDAY)] == [label]
+
+
 def test_yesterday_is_on_the_speakers_own_clock():
     late = datetime.fromisoformat("2023-05-10T23:30-08:00")  # 11 May in UTC
-    assert annotate("İ left yesterday.", late) == "İ left yesterday (9 May 2023)."
+    assert date_notes("İ left yesterday.", late) == " (yesterday = 9 May 2023)"
     assert resolved("Yesterday", late) == [
         {"text": "Yesterday", "first": "2023-05-09", "last": "2023-05-09"}
     ]
-    assert annotate("I left yesterday.", None) == "I left yesterday."
+    assert date_notes("I left yesterday.", None) == ""
 
 
 @pytest.mark.parametrize(

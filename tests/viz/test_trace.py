@@ -112,7 +112,7 @@ def test_the_budget_that_ended_is_named():
 def test_a_partial_answer_is_shown_as_a_failure():
     assert "failed An error ended the run." in words(runs.partial())
 
-    model = ScriptedModel([retrieve("Rita"), answer("There."), RuntimeError("gone")])
+    model = ScriptedModel([retrieve("Rita"), answer(""), RuntimeError("gone")])
     with pytest.raises(MemR3Error) as caught:
         MemR3(runs.sample(), model, k=2).ask(runs.TWO_HOPS)
     assert caught.value.partial.steps[-1].action == "answer"

@@ -11,7 +11,7 @@ from memr3.reasoners.lexical.queries import bridge, hop, in_other_words, topic
 from memr3.reasoners.protocol import Finding, NewGap, Reading, Reasoner, Situation
 from memr3.text.followup import standalone
 from memr3.text.words import key_words, terms
-from memr3.types import Snippet
+from memr3.types import Move, Snippet
 
 _SETTLED_IN_TALK = 0.81  # people seldom use all the words of a long question
 # A hit's worth is a chance of being evidence for each 10 tokens. Below this, reading on is
@@ -26,6 +26,10 @@ class LexicalReasoner:
     def __init__(self, wording: Reasoner | None = None) -> None:
         self._wording = wording
         self.extractive = wording is None
+
+    @needs_no_loop
+    async def plan(self, situation: Situation) -> Sequence[Move]:
+        return []
 
     @needs_no_loop
     async def read(self, situation: Situation, snippets: Sequence[Snippet]) -> Reading:

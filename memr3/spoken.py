@@ -1,0 +1,45 @@
+"""Snippets and evidence in the order in which they were spoken. Every prompt uses this order."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+
+from memr3.times import instant
+from memr3.types import Evidence, Snippet
+
+_NUMBER = re.compile(r"[0-9]{1,18}")
+
+
+def in_spoken_order(snippets: Iterable[Snippet]) -> list[Snippet]:
+    """Sort by time, then by place in the store, then as given. Undated snippets come last."""
+    ties = groupby(sorted(snippets, key=_moment), key=_moment)
+    return [snippet for _, tied in ties for snippet in _untied(list(tied))]
+
+
+def evidence_in_spoken_order(
+    evidence: Iterable[Evidence], snippets: Iterable[Snippet]
+) -> list[Evidence]:
+    """Sort quotes by where they stand in `snippets`. Inferences come last, as given."""
+    sources = {s.id: (n, s.text) for n, s in enumerate(in_spoken_order(snippets))}
+
+    def position(item: Evidence) -> tuple[bool, float, int, int]:
+        place, text = sources.get(item.snippet_id or "", (0, ""))
+        return item.quote is None, _moment(item), place, text.find(item.quote or "")
+
+    return sorted(evidence, key=position)
+
+
+def _moment(said: Snippet | Evidence) -> float:
+    return instant(said.time) if said.time else math.inf
+
+
+def _untied(tied: Sequence[Snippet]) -> Sequence[Snippet]:
+    places = {s.id: s.match.place for s in tied if s.match and s.match.place is not None}
+    if places:
+        return sorted(tied, key=lambda snippet: places.get(snippet.id, math.inf))
+    # Other backends tell no place, but turns with ids such as D1:9 and D1:10 count themselves.
+    are_turns = all(snippet.time or snippet.session for snippet in tied)
+    if are_turns and len({_NUMBER.sub("0", snippet.id) for snippet in tied}) == 1:
+        return sorted(tied, key=lambda snippet: [*map(int, _NUMBER.findall(snippet.id))])
+    return tied
