@@ -20,7 +20,7 @@ from langchain_core.vectorstores import InMemoryVectorStore
 from langgraph.store.memory import InMemoryStore
 
 from memr3 import Memory
-from memr3.backends import Mem0, Milvus, Postgres, Qdrant
+from memr3.backends import LangGraphStore, Mem0, Milvus, Postgres, Qdrant
 from memr3.eval import evaluate
 from memr3.models import LocalEmbeddings
 
@@ -62,7 +62,7 @@ def langgraph(messages, *, indexed=True):
     store = InMemoryStore(index=index if indexed else None)
     for message in messages:
         store.put(("chat",), message.id, {"text": message.text, "speaker": message.speaker})
-    return store
+    return LangGraphStore(store, ("chat",))
 
 
 def langgraph_words(messages):

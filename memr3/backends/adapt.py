@@ -24,6 +24,7 @@ _ADAPTERS = {
     ("mem0", "AsyncMemoryClient"): ("mem0", "Mem0"),
     ("zep_cloud", "Zep"): ("zep", "ZepGraph"),
     ("zep_cloud", "AsyncZep"): ("zep", "ZepGraph"),
+    ("graphiti_core", "Graphiti"): ("graphiti", "Graphiti"),
 }
 
 _ENGINE = "It does not say what to search or how to embed. Write: MemR3(memr3.backends.{})."
@@ -72,7 +73,7 @@ def _by_shape(source: Any) -> Any:
         return FunctionBackend(source)
     raise InputError(
         f"{source!r:.60} is not a backend. Pass a Memory, a function (query, k), a retriever or "
-        "store of LangChain, LangGraph or LlamaIndex, mem0, Zep, or a list of these."
+        "store of LangChain, LangGraph or LlamaIndex, mem0, Zep, Graphiti, or a list of these."
     )
 
 

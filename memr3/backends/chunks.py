@@ -1,13 +1,17 @@
 """Texts and turns, cut into chunks of a fixed number of tokens."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from memr3.backends.hits import content_id
 from memr3.llm.tokens import count_tokens
 from memr3.text.sentences import sentence_spans
 from memr3.types import Snippet
+
+_SPEAKER = re.compile(r"^(\w[^:\n]{0,40}): ", re.MULTILINE)
+_MOST = 2 / 3
 
 
 def chunks(items: Iterable[Snippet], size: int) -> list[Snippet]:
@@ -24,6 +28,22 @@ def chunks(items: Iterable[Snippet], size: int) -> list[Snippet]:
         if seen[chunk.id] > 1:
             chunk.id += f"~{seen[chunk.id]}"
     return made
+
+
+def varying_keys(items: Iterable[Snippet], made: Iterable[Snippet]) -> list[str]:
+    """The metadata keys that a chunk lacks because its turns disagree on them."""
+    keys: defaultdict[str, set[str]] = defaultdict(set)
+    for item in items:
+        keys[item.id].update(item.metadata)
+    held = ((chunk, id_) for chunk in made for id_ in chunk.metadata.get("message_ids", ()))
+    return sorted({key for chunk, id_ in held for key in keys[id_] - chunk.metadata.keys()})
+
+
+def constant_speakers(made: Sequence[Snippet]) -> set[str]:
+    """The names that speak in most chunks, whole and as first names. Roles are no names."""
+    counts = Counter(name for chunk in made for name in set(_SPEAKER.findall(chunk.text)))
+    names = [name for name, n in counts.items() if n > _MOST * len(made) and not name.islower()]
+    return {*names, *(name.split()[0] for name in names)}
 
 
 def _sitting(item: Snippet) -> object:

@@ -26,6 +26,7 @@ def by_rank(rankings: Iterable[Sequence[Snippet]]) -> list[Snippet]:
         for rank, hit in enumerate({hit.id: hit for hit in ranking}.values(), 1):
             kept = fused.setdefault(hit.id, hit.model_copy(update={"score": 0.0}))
             kept.score = (kept.score or 0) + 1 / (_RANK_DAMPING + rank)
+            kept.match = kept.match or hit.match
     return sorted(fused.values(), key=lambda hit: -(hit.score or 0))
 
 
@@ -54,6 +55,7 @@ class Fusion(Adapter):
 
     async def aretrieve(self, request: Request) -> list[Snippet]:
         found = await together([partial(self._search, label, request) for label in self._sources])
+        _share_chances(found)
         with self._lock:
             ids = {self._said.get((request.user, id_)): id_ for id_ in request.exclude}
             for hit in (hit for hits in found for hit in hits):
@@ -86,6 +88,15 @@ class Fusion(Adapter):
             )
             for hit in await self._sources[label].search(replace(request, exclude=own))
         ]
+
+
+def _share_chances(found: list[list[Snippet]]) -> None:
+    """Each store's chances sum to one. Unshared, two would tell a reasoner that it has read all."""
+    stores = sum(any(hit.match for hit in hits) for hits in found)
+    for hit in (hit for hits in found for hit in hits):
+        if hit.match and stores > 1:
+            shared = {"chance": hit.match.chance / stores, "worth": hit.match.worth / stores}
+            hit.match = hit.match.model_copy(update=shared)
 
 
 def _labels(backends: list[MaskedBackend]) -> list[str]:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -14,6 +15,7 @@ from memr3.messages import DEEPEST_METADATA, ROLES, mended
 from memr3.times import parse_time
 from memr3.types import Snippet
 
+UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
 TEXT_KEYS = ("text", "page_content", "content", "document")
 _MOST_BITS = 14_000  # Python writes no integer of over 4,300 digits
 

@@ -3,9 +3,12 @@
 from functools import partial
 from typing import Any
 
+from langchain_core.vectorstores import InMemoryVectorStore
+
+from memr3.backends.filters import checker
 from memr3.backends.function import accepted
-from memr3.backends.hits import to_snippets
-from memr3.backends.protocol import refuse_unsupported
+from memr3.backends.hits import to_snippet, to_snippets
+from memr3.backends.protocol import refuse_unsupported, requested
 from memr3.backends.waiting import Adapter, awaited
 from memr3.backends.widening import widened
 from memr3.calls import call
@@ -40,18 +43,25 @@ class Retriever(Adapter):
 
 
 class VectorStore(Adapter):
+    """Each kind of store has a filter syntax of its own, so only the in-memory one is filtered."""
+
     def __init__(self, store: Any) -> None:
         self.name = type(store).__name__
+        self.supports = {"speaker", "where"} if isinstance(store, InMemoryVectorStore) else set()
         self._store = store
 
     async def aretrieve(self, request: Request) -> list[Snippet]:
-        refuse_unsupported(request, self.name, ())
+        refuse_unsupported(request, self.name, self.supports)
         try:
             return await self._search("similarity_search_with_score", request)
         except NotImplementedError:
             return await self._search("similarity_search", request)
 
     async def _search(self, method: str, request: Request) -> list[Snippet]:
-        k = request.k + len(request.exclude)
+        options: dict[str, Any] = {"k": request.k + len(request.exclude)}
+        passes = checker(request)
+        if requested(request):
+            options["filter"] = lambda document: passes(to_snippet(document))
         forms = (getattr(self._store, name) for name in (method, f"a{method}"))
-        return to_snippets(await call(*(partial(form, request.query, k=k) for form in forms)))
+        found = await call(*(partial(form, request.query, **options) for form in forms))
+        return list(filter(passes, to_snippets(found)))

@@ -1,9 +1,11 @@
 """A LangGraph `BaseStore`."""
 
 import json
+import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import islice
 from math import log
 from typing import Any
@@ -13,11 +15,13 @@ from memr3.backends.protocol import refuse_unsupported
 from memr3.errors import BackendError, InputError, MemR3Warning
 from memr3.text.words import terms
 from memr3.types import Request, Snippet
+from memr3.where import conditions
 
 Namespace = tuple[str, ...]
 
 _USER = "{user}"
 _TEXT_KEYS = ("text", "content", "memory", "page_content", "data")
+_PLAIN_KEY = re.compile(r"\w+", re.ASCII)
 _MOST_UNRANKED = 10_000
 _LONGEST_PAGE = 1000
 _DEEPEST_USER = 4  # as in ("app", "team", "users", user, "notes")
@@ -42,6 +46,8 @@ class LangGraphStore:
         self.name = type(store).__name__
         self._store = store
         self._namespace = None if namespace is None else tuple(namespace)
+        has_users = namespace is None or any(_USER in label for label in namespace)
+        self.supports = {"speaker", "where", *["user"] * has_users}
 
     def retrieve(self, request: Request) -> list[Snippet]:
         """Async stores serve `search` from other threads, so the one form suits every store."""
@@ -59,16 +65,26 @@ class LangGraphStore:
 
     def _namespaces(self, request: Request) -> list[Namespace]:
         user, given = request.user, self._namespace
-        has_users = given is None or any(_USER in label for label in given)
-        refuse_unsupported(request, self.name, ("user",) if has_users else ())
+        refuse_unsupported(request, self.name, self.supports)
         if given is None:
-            return self._usual_namespaces(user) if user else [()]
-        if has_users and user is None:
+            return self._usual_namespaces(user) if user else self._whole_store()
+        if "user" in self.supports and user is None:
             raise BackendError(f'{self.name} has a namespace for each user. Pass user="…".')
         return [tuple(label.replace(_USER, user or "") for label in given)]
 
+    def _whole_store(self) -> list[Namespace]:
+        if self._store.list_namespaces(limit=1):
+            warnings.warn(
+                f"no user was given, so all of {self.name} is searched, with every user's items. "
+                'Pass user="…", or name what all may read: '
+                'memr3.backends.LangGraphStore(store, ("docs",)).',
+                MemR3Warning,
+                stacklevel=2,
+            )
+        return [()]
+
     def _usual_namespaces(self, user: str) -> list[Namespace]:
-        """Only those that exist, since each search embeds the query again."""
+        """The usual namespaces that exist. Each one searched embeds the query again."""
         usual = {(user,), (user, "memories"), ("memories", user)}
         found = sorted(n for n in usual if n in self._store.list_namespaces(prefix=n))
         if not found:
@@ -76,16 +92,32 @@ class LangGraphStore:
         return found
 
     def _search(self, namespace: Namespace, request: Request) -> Iterator[Snippet]:
-        """Some stores match a prefix as text, so that "ana" finds "anabel": check each item."""
+        """The items that pass the filters, best first, a page at a time.
+
+        Each is checked here too, since some stores match a prefix as text: "ana" finds "anabel".
+        """
+        wanted = conditions(request.where)
+        # Stores agree only on text under a plain key. Other conditions fail or differ in some.
+        pushed = {
+            path[0]: operand
+            for path, operator, operand in wanted
+            if operator == "$eq"
+            and isinstance(operand, str)
+            and _PLAIN_KEY.fullmatch(".".join(path))
+        }
+        search = partial(self._store.search, namespace, query=request.query)
+        if pushed:
+            search = partial(search, filter=pushed)
         # Below a guessed namespace may be other users, as in ("memories", anyone).
         depth = None if namespace and self._namespace is None else len(namespace)
         offset, limit = 0, min(request.k + len(request.exclude), _LONGEST_PAGE)
         while True:
-            page = self._store.search(namespace, query=request.query, limit=limit, offset=offset)
+            page = search(limit=limit, offset=offset)
             for item in page:
-                if tuple(item.namespace[:depth]) == namespace:
+                is_inside = tuple(item.namespace[:depth]) == namespace
+                if is_inside and all(condition.holds(item.value) for condition in wanted):
                     hit = _snippet(item)
-                    if hit.id not in request.exclude:
+                    if hit.id not in request.exclude and request.speaker in (None, hit.speaker):
                         yield hit
             if len(page) < limit:
                 return

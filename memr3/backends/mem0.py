@@ -3,18 +3,20 @@
 from collections.abc import Mapping
 from typing import Any
 
+from memr3.backends.filters import SIGNS, checker, simple_conditions
 from memr3.backends.hits import make_snippet
-from memr3.backends.protocol import refuse_unsupported
+from memr3.backends.protocol import period, refuse_unsupported
 from memr3.backends.waiting import Adapter, either
 from memr3.errors import BackendError
 from memr3.types import Request, Snippet
 
 _MOST_HITS = 1000
+_SPEAKER_KEYS = ("speaker", "actor_id", "attributed_to", "role")
 _SCOPES = {"user": "user_id", "session": "run_id"}
 
 
 class Mem0(Adapter):
-    """`user` is mem0's `user_id` and `session` its `run_id`.
+    """A mem0 client as a backend. `user` is its `user_id`, and `session` its `run_id`.
 
     Args:
         client: A mem0 `Memory` or `MemoryClient`, or an async one.
@@ -26,20 +28,55 @@ class Mem0(Adapter):
     def __init__(self, client: Any, filters: Mapping[str, Any] | None = None) -> None:
         self._client = client
         self._filters = dict(filters or {})
+        self._is_hosted = any(c.__name__.endswith("MemoryClient") for c in type(client).__mro__)
+        extra = ("since", "until") if self._is_hosted else ("speaker",)
+        self.supports = {*_SCOPES, "where", *extra}
 
     async def aretrieve(self, request: Request) -> list[Snippet]:
-        refuse_unsupported(request, self.name, tuple(_SCOPES))
-        scope = self._scope(request)
-        reply = await either(
-            self._client.search,
-            request.query,
-            filters=self._filters | scope,
-            top_k=min(request.k + len(request.exclude), _MOST_HITS),
-        )
-        found = (reply.get("results") if isinstance(reply, Mapping) else reply) or []
-        # A vector store behind mem0 may match names loosely, as words or in any case.
-        own = (m for m in found if all(m.get(key, name) == name for key, name in scope.items()))
-        return [_snippet(memory) for memory in own]
+        refuse_unsupported(request, self.name, self.supports)
+        scope, passes = self._scope(request), checker(request)
+        filters, agent = self._filters | scope, None
+        if self._is_hosted and "user_id" in filters and isinstance(filters.get("agent_id"), str):
+            # The service files a memory under its user or its agent, so both together find none.
+            # The agent's own are left out, since they come from all its users' chats.
+            agent = filters.pop("agent_id")
+        narrowed = self._hosted_filters if self._is_hosted else self._local_filters
+        filters = narrowed(filters, request)
+
+        def is_own(memory: Mapping[str, Any]) -> bool:
+            # A vector store behind mem0 may match names loosely, as words or in any case.
+            is_in_scope = all(memory.get(key, name) == name for key, name in scope.items())
+            return is_in_scope and (agent in (None, "*") or memory.get("agent_id") in (None, agent))
+
+        asked = wanted = min(request.k + len(request.exclude), _MOST_HITS)
+        while True:
+            reply = await either(self._client.search, request.query, filters=filters, top_k=asked)
+            found = (reply.get("results") if isinstance(reply, Mapping) else reply) or []
+            hits = list(filter(passes, map(_snippet, filter(is_own, found))))
+            if len(hits) >= wanted or len(found) < asked or asked == _MOST_HITS:
+                return hits[:wanted]
+            asked = min(4 * asked, _MOST_HITS)
+
+    def _hosted_filters(self, filters: dict[str, Any], request: Request) -> dict[str, Any]:
+        more: list[dict[str, Any]] = [
+            {"created_at": {operator: time.isoformat()}} for operator, time in period(request)
+        ]
+        for key, operator, value in simple_conditions(request, "hosted mem0", {"$eq", "$in"}):
+            each = [{"metadata": {key: one}} for one in (value if operator == "in" else [value])]
+            more += [{"OR": each}] if len(each) > 1 else each
+        return {"AND": [*({key: filters[key]} for key in filters), *more]} if more else filters
+
+    def _local_filters(self, filters: dict[str, Any], request: Request) -> dict[str, Any]:
+        """A condition never takes the place of the scope. Each hit is checked against both."""
+        more: dict[str, Any] = {}
+        for key, operator, value in simple_conditions(request, self.name, {"$eq", "$in", *SIGNS}):
+            if operator in ("eq", "in"):  # mem0 cannot mix these with a range
+                more[key] = value if operator == "eq" else {"in": value}
+            elif isinstance(bounds := more.setdefault(key, {}), dict) and "in" not in bounds:
+                bounds[operator] = value
+        if request.speaker is not None:
+            more["OR"] = [{key: request.speaker} for key in _SPEAKER_KEYS]
+        return more | filters
 
     def _scope(self, request: Request) -> dict[str, str]:
         scope = {key: name for field, key in _SCOPES.items() if (name := getattr(request, field))}

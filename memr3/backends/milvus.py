@@ -1,13 +1,16 @@
 """A Milvus collection."""
 
 from datetime import datetime
-from math import ceil, floor
-from typing import NamedTuple
+from math import ceil, floor, isfinite
+from typing import Any, NamedTuple
 
-from memr3.backends.engine import Conditions, Engine, Row, as_integer
+from memr3.backends.engine import Engine, Field, Row, RowFilter, as_integer
+from memr3.backends.filters import SIGNS, operands, refusal
+from memr3.backends.protocol import UnsupportedError
 from memr3.backends.waiting import either
 from memr3.errors import BackendError
 from memr3.extras import require
+from memr3.where import Condition, as_number
 
 _MOST_HITS = 16_384
 _LONGEST_TEXT = 65_535
@@ -26,6 +29,11 @@ class _Schema(NamedTuple):
     def output(self) -> list[str]:
         return [*self.types, *["$meta"] * self.is_dynamic]
 
+    def field(self, path: Field) -> str:
+        """A field in a filter. Only the declared names go in unquoted."""
+        name, *keys = path if path[0] in self.types else ("$meta", *path)
+        return name + "".join(f"[{_literal(key)}]" for key in keys)
+
 
 class Milvus(Engine):
     """A collection, with exclusion and filters applied by Milvus.
@@ -42,7 +50,7 @@ class Milvus(Engine):
     _known: _Schema | None = None
 
     async def _nearest(
-        self, vector: list[float], k: int, conditions: Conditions
+        self, vector: list[float], k: int, wanted: RowFilter
     ) -> list[tuple[str, Row, float]]:
         schema = await self._schema()
         [hits] = await either(
@@ -50,27 +58,28 @@ class Milvus(Engine):
             self._place,
             [vector],
             anns_field=schema.vector,
-            filter=self._filter(conditions, schema),
+            filter=self._filter(wanted, schema),
             limit=min(k, _MOST_HITS),
             output_fields=schema.output,
         )
         return [(str(h[schema.key]), dict(h["entity"]), schema.sign * h["distance"]) for h in hits]
 
-    def _filter(self, conditions: Conditions, schema: _Schema) -> str:
+    def _filter(self, wanted: RowFilter, schema: _Schema) -> str:
         """Milvus Lite takes no templates, so values are written as escaped literals."""
-        parts = [f"{_field(path)} == {_literal(v)}" for path, v in conditions.equal.items()]
+        parts = [f"{schema.field(path)} == {_literal(v)}" for path, v in wanted.equal.items()]
+        parts += (_condition(condition, schema) for condition in wanted.where)
         time = self._fields["time"]
-        for operator, end, whole in (">=", conditions.since, ceil), ("<=", conditions.until, floor):
+        for operator, end, whole in (">=", wanted.since, ceil), ("<=", wanted.until, floor):
             if isinstance(end, datetime):
-                raise BackendError(
-                    f"Milvus cannot filter by time: {time!r} holds text. "
+                raise UnsupportedError(
+                    f"Milvus cannot filter by time: {time[-1]!r} holds text. "
                     "Store it as seconds since the epoch, or leave since and until out."
                 )
             if end is not None:
-                is_whole = schema.types.get(time, "").startswith("INT")
-                parts.append(f"{_field(time)} {operator} {whole(end) if is_whole else end!r}")
+                is_whole = schema.types.get(time[0], "").startswith("INT")
+                parts.append(f"{schema.field(time)} {operator} {whole(end) if is_whole else end!r}")
         typed = as_integer if schema.types[schema.key] == "INT64" else str
-        if ids := [_literal(id_) for id_ in map(typed, conditions.excluded) if id_ is not None]:
+        if ids := [_literal(id_) for id_ in map(typed, wanted.excluded) if id_ is not None]:
             parts.append(f"{schema.key} not in [{', '.join(ids)}]")
         return " and ".join(parts)
 
@@ -93,7 +102,7 @@ class Milvus(Engine):
 
     def _vector_among(self, names: list[str], types: dict[str, str]) -> str:
         dense = [name for name in names if not types[name].startswith("SPARSE")]
-        if (name := self._fields["vector"]) in dense:
+        if (name := self._fields["vector"][0]) in dense:
             return name
         if name == "vector" and len(dense) == 1:
             return dense[0]
@@ -102,14 +111,14 @@ class Milvus(Engine):
             'Name the one to search: fields={"vector": "…"}.'
         )
 
-    async def _any_row(self, having: str | None) -> Row | None:
+    async def _any_row(self, having: Field | None) -> Row | None:
         schema = await self._schema()
-        if having and having.partition(".")[0] not in schema.types and not schema.is_dynamic:
+        if having and having[0] not in schema.types and not schema.is_dynamic:
             return None
         rows = await either(
             self._client.query,
             self._place,
-            filter=f"{_field(having)} is not null" if having else "",
+            filter=f"{schema.field(having)} is not null" if having else "",
             limit=1,
             output_fields=schema.output,
         )
@@ -141,10 +150,25 @@ class Milvus(Engine):
         await either(self._client.upsert, self._place, timed)
 
 
-def _field(path: str) -> str:
-    name, *keys = path.split(".")
-    return name + "".join(f"[{_literal(key)}]" for key in keys)
+def _condition(condition: Condition, schema: _Schema) -> str:
+    """An expression that passes at least the rows that meet the condition."""
+    field, bound = schema.field(condition.path), as_number(condition.operand)
+    if sign := SIGNS.get(condition.operator):
+        if not isfinite(bound):
+            return f"{field} {sign} {_literal(condition.operand)}"
+        as_text, kind = f'{field} >= ""', schema.types.get(condition.path[0], "JSON")
+        number = f"{field} {sign} {int(bound) if bound.is_integer() else bound}"
+        return {"JSON": f"({number} or {as_text})", "VARCHAR": as_text}.get(kind, number)
+    if any(isinstance(value, list | dict) for value in operands(condition)):
+        raise refusal("Milvus", condition)
+    equal = " or ".join(
+        f"{field} is null" if value is None else f"{field} == {_literal(value)}"
+        for value in operands(condition)
+    )
+    if condition.operator != "$ne":
+        return f"({equal})"
+    return f"(not ({equal}){f' or {field} is null' * (condition.operand is not None)})"
 
 
-def _literal(value: str | int) -> str:
-    return f'"{value.translate(_ESCAPES)}"' if isinstance(value, str) else str(value)
+def _literal(value: Any) -> str:
+    return f'"{value.translate(_ESCAPES)}"' if isinstance(value, str) else str(value).lower()

@@ -6,12 +6,15 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from inspect import iscoroutinefunction
+from math import isfinite
 from typing import Any
 
-from memr3.backends.engine import FIELDS, Conditions, Engine, Row
+from memr3.backends.engine import FIELDS, Engine, Field, Row, RowFilter
+from memr3.backends.filters import SIGNS, operands
 from memr3.calls import call
 from memr3.errors import BackendError, InputError
 from memr3.extras import require
+from memr3.where import Condition, as_number
 
 # Each operator gives a distance. A score is the number beside it, less the distance.
 _DISTANCES = {"cosine": ("<=>", 1), "inner_product": ("<#>", 0), "l2": ("<->", 0)}
@@ -68,10 +71,10 @@ class Postgres(Engine):
         self._lock = threading.Lock()
 
     async def _nearest(
-        self, vector: list[float], k: int, conditions: Conditions
+        self, vector: list[float], k: int, wanted: RowFilter
     ) -> list[tuple[str, Row, float]]:
         def search() -> list[tuple[str, Row, float]]:
-            where, values = self._where(conditions)
+            where, values = self._where(wanted)
             with self._cursor(read_only=True) as cursor:
                 column = f"t.{_name(self._vector_column(cursor))}"
                 query = f"""SELECT {_text(self._fields["id"])}, to_jsonb(t.*) - %s::text[],
@@ -87,21 +90,25 @@ class Postgres(Engine):
 
         return await call(search)
 
-    def _where(self, conditions: Conditions) -> tuple[str, list[Any]]:
-        parts: dict[str, Any] = {f"{_text(p)} = %s": str(v) for p, v in conditions.equal.items()}
-        for operator, end in (">=", conditions.since), ("<=", conditions.until):
+    def _where(self, wanted: RowFilter) -> tuple[str, list[Any]]:
+        parts: list[tuple[str, Any]] = [
+            (f"{_text(path)} = %s", _without_nul(str(value)))
+            for path, value in wanted.equal.items()
+        ]
+        parts += map(_condition, wanted.where)
+        for operator, end in (">=", wanted.since), ("<=", wanted.until):
             if end is not None:
                 kind = "timestamptz" if isinstance(end, datetime) else "float8"
-                parts[f"{_value(self._fields['time'])}::{kind} {operator} %s"] = end
-        if conditions.excluded:
-            parts[f"{_text(self._fields['id'])} <> ALL(%s)"] = conditions.excluded
-        return "".join(f" AND {part}" for part in parts), list(parts.values())
+                parts.append((f"{_value(self._fields['time'])}::{kind} {operator} %s", end))
+        if wanted.excluded:
+            parts.append((f"{_text(self._fields['id'])} <> ALL(%s)", wanted.excluded))
+        return "".join(f" AND {sql}" for sql, _ in parts), [value for _, value in parts]
 
     def _vector_column(self, cursor: Any) -> str:
         if not self._vectors:
             found = cursor.execute(_VECTOR_COLUMNS, [self._table.replace("%%", "%")])
             self._vectors = [name for (name,) in found]
-        if (name := self._fields["vector"]) in self._vectors:
+        if (name := self._fields["vector"][0]) in self._vectors:
             return name
         if name == "vector" and len(self._vectors) == 1:
             return self._vectors[0]
@@ -110,9 +117,9 @@ class Postgres(Engine):
             'Name the one to search: fields={"vector": "…"}.'
         )
 
-    async def _any_row(self, having: str | None) -> Row | None:
+    async def _any_row(self, having: Field | None) -> Row | None:
         def read() -> Row | None:
-            where = f"WHERE {_value(having)} IS NOT NULL" if having else ""
+            where = f"WHERE {_json(having)} <> 'null'" if having else ""
             try:
                 with self._cursor(read_only=True) as cursor:
                     query = f"SELECT to_jsonb(t.*) FROM {self._table} t {where} LIMIT 1"
@@ -164,17 +171,43 @@ class Postgres(Engine):
 
 def _name(name: str) -> str:
     """An identifier, for a query that has parameters."""
-    return '"' + name.replace('"', '""').replace("%", "%%") + '"'
+    escaped = _without_nul(name).replace('"', '""').replace("%", "%%")
+    return f'"{escaped}"'
 
 
-def _value(path: str) -> str:
-    column, *keys = path.split(".")
-    quoted = ("'" + key.replace("'", "''").replace("%", "%%") + "'" for key in keys)
-    return f"(t.{_name(column)} #>> ARRAY[{', '.join(quoted)}])" if keys else f"t.{_name(column)}"
+def _string(text: str) -> str:
+    """A literal, for a query that has parameters. E'' reads alike under any server setting."""
+    escaped = _without_nul(text).replace("\\", "\\\\").replace("'", "''").replace("%", "%%")
+    return f"E'{escaped}'"
 
 
-def _text(path: str) -> str:
+def _value(path: Field) -> str:
+    column, *keys = path
+    inside = f" #>> ARRAY[{', '.join(map(_string, keys))}]" if keys else ""
+    return f"(t.{_name(column)}{inside})"
+
+
+def _text(path: Field) -> str:
     return f"{_value(path)}::text"
+
+
+def _json(path: Field) -> str:
+    """A field of any type as JSON. What is missing is JSON's null."""
+    inside = "".join(f" -> {_string(key)}" for key in path[1:])
+    return f"coalesce(to_jsonb(t.{_name(path[0])}){inside}, 'null')"
+
+
+def _condition(condition: Condition) -> tuple[str, Any]:
+    """The SQL for a condition, and the value of its one parameter."""
+    value = _json(condition.path)
+    if not (sign := SIGNS.get(condition.operator)):
+        test = "<> ALL" if condition.operator == "$ne" else "= ANY"
+        listed = [json.dumps(_without_nul(operand)) for operand in operands(condition)]
+        return f"{value} {test}(%s::jsonb[])", listed
+    if isfinite(bound := as_number(condition.operand)):  # double() also reads a number as text
+        test = f"'strict $ ? (@.double() {sign} $bound)'"
+        return f"jsonb_path_exists({value}, {test}, %s::jsonb)", json.dumps({"bound": bound})
+    return f"""({value} #>> '{{}}') COLLATE "C" {sign} %s""", _without_nul(condition.operand)
 
 
 def _storable(value: Any) -> Any:

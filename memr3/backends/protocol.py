@@ -1,7 +1,7 @@
 """What the controller needs from a retriever."""
 
 from collections.abc import Container
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, Protocol
 
 from memr3.errors import BackendError
@@ -51,6 +51,12 @@ def refuse_unsupported(request: Request, backend: str, supports: Container[str])
             )
         action = f"{name} its hits" if name in ("order", "spread") else f"filter by {name}"
         raise UnsupportedError(f"{backend} cannot {action}. {remedy}")
+
+
+def period(request: Request) -> list[tuple[str, datetime]]:
+    """The ends of the request's period that are set, as ("gte" or "lte", a time in UTC)."""
+    ends = ("gte", request.since), ("lte", request.until)
+    return [(name, datetime.fromtimestamp(instant(end), UTC)) for name, end in ends if end]
 
 
 def within(time: datetime | None, since: datetime | None, until: datetime | None) -> bool:

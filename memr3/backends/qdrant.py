@@ -3,14 +3,20 @@
 import re
 from collections.abc import Mapping
 from datetime import datetime
+from math import isfinite
 from typing import Any
 
-from memr3.backends.engine import Conditions, Engine, Row
+from memr3.backends.engine import Engine, Field, Row, RowFilter
+from memr3.backends.filters import operands, refusal
+from memr3.backends.hits import UUID
+from memr3.backends.protocol import UnsupportedError
 from memr3.backends.waiting import either
 from memr3.errors import BackendError
 from memr3.extras import require
+from memr3.types import Request, Snippet
+from memr3.where import Condition, as_number
 
-_UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
+_OPPOSITES = {"$gt": "lte", "$gte": "lt", "$lt": "gte", "$lte": "gt"}
 _DISTANCES = ("Euclid", "Manhattan")  # the metrics by which lower is better
 
 
@@ -32,8 +38,16 @@ class Qdrant(Engine):
     def _models(self) -> Any:
         return require("qdrant_client.models", "qdrant")
 
+    async def aretrieve(self, request: Request) -> list[Snippet]:
+        try:
+            return await super().aretrieve(request)
+        except Exception as error:
+            if "Index required" not in str(error):  # in strict mode, as on Qdrant Cloud
+                raise
+            raise UnsupportedError(f"Qdrant needs a payload index to filter so: {error}") from error
+
     async def _nearest(
-        self, vector: list[float], k: int, conditions: Conditions
+        self, vector: list[float], k: int, wanted: RowFilter
     ) -> list[tuple[str, Row, float]]:
         using, sign = self._space = self._space or await self._read_space()
         reply = await either(
@@ -41,31 +55,54 @@ class Qdrant(Engine):
             self._place,
             query=vector,
             using=using,
-            query_filter=self._filter(conditions),
+            query_filter=self._filter(wanted),
             limit=k,
             with_payload=True,
         )
         return [(str(point.id), point.payload or {}, sign * point.score) for point in reply.points]
 
-    def _filter(self, conditions: Conditions) -> Any:
+    def _filter(self, wanted: RowFilter) -> Any:
         m = self._models
-        must = [
-            m.FieldCondition(key=path, match=m.MatchValue(value=value))
-            for path, value in conditions.equal.items()
-        ]
-        if ends := [end for end in (conditions.since, conditions.until) if end is not None]:
+        must = [self._equal(_key(path), value, exact=True) for path, value in wanted.equal.items()]
+        must += map(self._condition, wanted.where)
+        if ends := [end for end in (wanted.since, wanted.until) if end is not None]:
             kind = m.DatetimeRange if isinstance(ends[0], datetime) else m.Range
-            period = kind(gte=conditions.since, lte=conditions.until)
-            must.append(m.FieldCondition(key=self._fields["time"], range=period))
-        ids = [id_ for id_ in map(_point_id, conditions.excluded) if id_ is not None]
+            period = kind(gte=wanted.since, lte=wanted.until)
+            must.append(m.FieldCondition(key=_key(self._fields["time"]), range=period))
+        ids = [id_ for id_ in map(_point_id, wanted.excluded) if id_ is not None]
         return m.Filter(must=must or None, must_not=[m.HasIdCondition(has_id=ids)] if ids else None)
+
+    def _condition(self, condition: Condition) -> Any:
+        """A filter that passes at least the points that meet the condition."""
+        m, key = self._models, _key(condition.path)
+        if opposite := _OPPOSITES.get(condition.operator):
+            if not isfinite(bound := as_number(condition.operand)):
+                raise refusal(self.name, condition)
+            # A range would leave out the numbers that are written as text.
+            outside = m.FieldCondition(key=key, range=m.Range(**{opposite: bound}))
+            return m.Filter(must_not=[outside, self._equal(key, None)])
+        if any(isinstance(value, list | dict) for value in operands(condition)):
+            raise refusal(self.name, condition)
+        equal = [self._equal(key, value) for value in operands(condition)]
+        if condition.operator != "$ne":
+            return m.Filter(should=equal)
+        is_list = m.Filter(must_not=[self._equal(f"{key}[0]", None)])  # it matches by any item
+        return m.Filter(should=[m.Filter(must_not=equal), is_list])
+
+    def _equal(self, key: str, value: Any, *, exact: bool = False) -> Any:
+        m = self._models
+        if value is None:
+            return m.IsEmptyCondition(is_empty={"key": key})
+        if isinstance(value, str | bool) or (exact and isinstance(value, int)):
+            return m.FieldCondition(key=key, match=m.MatchValue(value=value))
+        return m.FieldCondition(key=key, range=m.Range(gte=value, lte=value))  # 2 and 2.0 alike
 
     async def _read_space(self) -> tuple[str | None, int]:
         """The name of the vector to search, and the sign that makes a higher score better."""
         vectors = (await either(self._client.get_collection, self._place)).config.params.vectors
         name = None
         if isinstance(vectors, Mapping):
-            name = self._fields["vector"]
+            name = ".".join(self._fields["vector"])
             if name == "vector" and len(vectors) == 1:
                 [name] = vectors
             if name not in vectors:
@@ -76,9 +113,8 @@ class Qdrant(Engine):
             vectors = vectors[name]
         return name or None, -1 if vectors.distance in _DISTANCES else 1
 
-    async def _any_row(self, having: str | None) -> Row | None:
-        m = self._models
-        has = having and m.Filter(must_not=[m.IsEmptyCondition(is_empty={"key": having})])
+    async def _any_row(self, having: Field | None) -> Row | None:
+        has = having and self._models.Filter(must_not=[self._equal(_key(having), None)])
         points, _ = await either(self._client.scroll, self._place, scroll_filter=has, limit=1)
         return points[0].payload or {} if points else None
 
@@ -90,7 +126,8 @@ class Qdrant(Engine):
         options = self._client.init_options
         if options.get("path") or options.get("location") == ":memory:":
             return  # local mode has no payload indexes
-        for name, kind in ("user", "keyword"), ("session", "keyword"), ("time", "datetime"):
+        for name in "user", "session", "speaker", "time":
+            kind = "datetime" if name == "time" else "keyword"
             await either(self._client.create_payload_index, self._place, name, field_schema=kind)
 
     async def _upsert(self, rows: list[Row]) -> None:
@@ -102,8 +139,15 @@ class Qdrant(Engine):
         await either(self._client.upsert, self._place, points)
 
 
+def _key(path: Field) -> str:
+    """A path in Qdrant's notation, which has quotes but no escapes."""
+    if not all(re.fullmatch(r'[^"\\]+', key) for key in path):
+        raise UnsupportedError(f"Qdrant cannot filter by the key {path[-1]!r:.60}. Use another.")
+    return ".".join(key if re.fullmatch(r"[\w-]+", key, re.ASCII) else f'"{key}"' for key in path)
+
+
 def _point_id(text: str) -> int | str | None:
     """Ids keep their type: "0" does not exclude 0, and a server refuses any other string."""
     if text.isascii() and text.isdecimal() and len(text) <= 20 and int(text) < 2**64:
         return int(text)
-    return text if _UUID.fullmatch(text) else None
+    return text if UUID.fullmatch(text) else None

@@ -1,6 +1,7 @@
 """The paper's own backend: token chunks in FAISS, with an optional reranker."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -11,18 +12,23 @@ import faiss
 import numpy as np
 from numpy.typing import NDArray
 
-from memr3.backends.chunks import chunks
+from memr3.backends.chunks import chunks, constant_speakers, varying_keys
 from memr3.backends.embedding import embedder, embedder_name
+from memr3.backends.filters import checker
 from memr3.backends.hits import to_snippet
-from memr3.backends.protocol import refuse_unsupported, within
+from memr3.backends.protocol import UnsupportedError, refuse_unsupported, requested, within
 from memr3.errors import BackendError, InputError
+from memr3.live_files import refuse_live
+from memr3.text.words import key_terms
 from memr3.times import parse_time
 from memr3.types import Request, Snippet
+from memr3.where import conditions
 
 Reranker = Callable[[str, list[str]], Sequence[float]]
 File = str | PathLike[str]
 
 _FORMAT = 1
+_LETTER = r"[^\W\u0e00-\ud7a3]"  # of the scripts that part a name from the next word
 _SMALLEST_CHUNK = 32  # room for a date line, a speaker and a few words
 
 
@@ -43,6 +49,7 @@ class RAG:
     """
 
     name = "RAG"
+    supports = frozenset({"session", "since", "until", "where"})
 
     def __init__(
         self,
@@ -60,7 +67,9 @@ class RAG:
         self._embeddings = embedder(embeddings)
         self._reranker = reranker
         self._candidates = candidates
-        made = chunks(_read(texts), chunk_tokens)
+        items = list(_read(texts))
+        made = chunks(items, chunk_tokens)
+        self._varying: list[str] | None = varying_keys(items, made)
         self._fill(made, self._embedded(made) if made else np.zeros((0, 1), np.float32))
 
     @classmethod
@@ -73,9 +82,11 @@ class RAG:
 
     def save(self, path: File) -> None:
         """Write the chunks and their vectors to one file."""
+        refuse_live(Path(path).expanduser())
         header = {
             "format": _FORMAT,
             "embedder": embedder_name(self._embeddings),
+            "varying_keys": self._varying,
             "chunks": [chunk.model_dump(mode="json") for chunk in self.chunks],
         }
         vectors = self._index.reconstruct_n(0, len(self.chunks))
@@ -96,6 +107,7 @@ class RAG:
         candidates: int = 20,
     ) -> Self:
         """Read what `save` wrote, with the same embeddings. Nothing is embedded again."""
+        refuse_live(Path(path).expanduser())
         try:
             with np.load(Path(path).expanduser()) as file:
                 header, vectors = json.loads(file["header"].tobytes()), file["vectors"]
@@ -110,10 +122,11 @@ class RAG:
                 "Pass the same embeddings, or build it again."
             )
         rag._fill([Snippet.model_validate(chunk) for chunk in header["chunks"]], vectors)
+        rag._varying = header.get("varying_keys")  # older files do not say
         return rag
 
     def retrieve(self, request: Request) -> list[Snippet]:
-        refuse_unsupported(request, self.name, ("session", "since", "until"))
+        refuse_unsupported(request, self.name, self.supports)
         if not self.chunks:
             return []
         count = max(request.k, self._candidates) if self._reranker else request.k
@@ -137,17 +150,32 @@ class RAG:
 
     def _fill(self, made: list[Snippet], matrix: NDArray[np.float32]) -> None:
         self.chunks = made
+        self._speakers = constant_speakers(made)
         self._rows = {chunk.id: row for row, chunk in enumerate(made)}
         self._index = faiss.IndexFlatIP(matrix.shape[1])
         self._index.add(matrix)
 
+    def _check_where(self, request: Request) -> None:
+        """A chunk passes or fails whole, so its turns must agree on each key that is asked for."""
+        for key in (condition.path[0] for condition in conditions(request.where)):
+            if self._varying is None and any(map(_holds_several, self.chunks)):
+                raise UnsupportedError("this saved RAG cannot filter by where. Build it again.")
+            if key in (self._varying or ()):
+                raise UnsupportedError(
+                    f"RAG cannot filter by {key!r:.60}: turns that differ in it share a chunk. "
+                    "Give them different sessions, or keep them in a Memory."
+                )
+
     def _nearest(self, request: Request, count: int) -> tuple[list[float], list[int]]:
         barred = [self._rows[id_] for id_ in request.exclude if id_ in self._rows]
-        if request.session is not None or request.since or request.until:
-            barred += [row for row, chunk in enumerate(self.chunks) if not _passes(chunk, request)]
+        if requested(request):
+            self._check_where(request)
+            meets = checker(request)
+            passing = (_is_in_scope(chunk, request) and meets(chunk) for chunk in self.chunks)
+            barred += [row for row, passes in enumerate(passing) if not passes]
         batch = faiss.IDSelectorBatch(np.array(barred, np.int64))
         others = faiss.IDSelectorNot(batch)
-        query = _unit([self._embeddings.embed_query(request.query)])
+        query = _unit([self._embeddings.embed_query(_without(self._speakers, request.query))])
         params = faiss.SearchParameters()
         params.sel = others
         scores, rows = self._index.search(query, count, params=params)
@@ -155,12 +183,26 @@ class RAG:
         return scores[0][found].tolist(), rows[0][found].tolist()
 
 
-def _passes(chunk: Snippet, request: Request) -> bool:
+def _is_in_scope(chunk: Snippet, request: Request) -> bool:
     """A chunk lies within one day, and passes a time filter that any part of it meets."""
     if request.session not in (None, chunk.metadata.get("session")):
         return False
     last = parse_time(chunk.metadata.get("last_time")) or chunk.time
     return within(last, request.since, None) and within(chunk.time, None, request.until)
+
+
+def _without(names: set[str], query: str) -> str:
+    """The query less these names. They tell no chunks apart, and draw those full of greetings."""
+    if not names:
+        return query
+    either = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    case = re.IGNORECASE if query.islower() else 0  # else "bill" is not Bill
+    rest = re.sub(rf"(?<!{_LETTER})({either})(['’]s)?(?!{_LETTER})", "", query, flags=case)
+    return " ".join(rest.split()) if key_terms(rest) else query
+
+
+def _holds_several(chunk: Snippet) -> bool:
+    return len(chunk.metadata.get("message_ids", ())) > 1
 
 
 def _unit(vectors: Any) -> NDArray[np.float32]:

@@ -1,26 +1,31 @@
 """Zep's graph: facts, entities and episodes, fused by rank."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from memr3.backends.filters import SIGNS, checker, simple_conditions
 from memr3.backends.fusion import by_rank
-from memr3.backends.hits import make_snippet
-from memr3.backends.protocol import refuse_unsupported
+from memr3.backends.graph_hits import graph_snippet
+from memr3.backends.hits import UUID
+from memr3.backends.protocol import UnsupportedError, period, refuse_unsupported, requested
 from memr3.backends.waiting import Adapter, either, together
 from memr3.errors import BackendError, InputError
 from memr3.extras import require
-from memr3.times import instant
 from memr3.types import Request, Snippet
 
 _SEARCHES = {"facts": "search_edges", "entities": "search_nodes", "episodes": "search_episodes"}
+_FILTERS = {"facts": {"since", "until"}, "entities": set(), "episodes": {"where"}}
+_LONGEST_QUERY = 400  # characters
 _LONGEST_PAGE = 50
 _MOST_PAGES = 40
 
 
 class ZepGraph(Adapter):
-    """`user` is Zep's `user_id`. Only facts can be filtered by time, so a period finds only them.
+    """A Zep client as a backend. `user` is a user's `user_id` or UUID.
+
+    A period finds only facts, and `where` only episodes, since Zep filters no others so.
 
     Args:
         client: A `zep_cloud.Zep` or `AsyncZep`.
@@ -40,14 +45,19 @@ class ZepGraph(Adapter):
         self._client = client
         self._kinds = list(dict.fromkeys(kinds))
         self._graph = graph
+        self.supports = {name for kind in self._kinds for name in _FILTERS[kind]}
+        if not graph:
+            self.supports.add("user")
 
     async def aretrieve(self, request: Request) -> list[Snippet]:
-        by_user = () if self._graph else ("user",)
-        by_time = ("since", "until") if "facts" in self._kinds else ()
-        refuse_unsupported(request, self.name, (*by_user, *by_time))
+        refuse_unsupported(request, self.name, self.supports)
+        asked = requested(request).keys() - {"user"}
+        if not (kinds := [kind for kind in self._kinds if asked <= _FILTERS[kind]]):
+            raise UnsupportedError(
+                "Zep filters facts by time and episodes by where, but nothing by both. Give one."
+            )
         if not (graph := self._graph or await self._graph_of(request.user)):
             return []
-        kinds = ["facts"] if request.since or request.until else self._kinds
         found = await together([partial(self._search, graph, kind, request) for kind in kinds])
         return by_rank(found)[: request.k]
 
@@ -57,23 +67,27 @@ class ZepGraph(Adapter):
                 'Zep needs to know whose graph to search. Pass user="…", or name a graph: '
                 'memr3.backends.ZepGraph(client, graph="its UUID").'
             )
-        try:
-            graph: str | None = (await either(self._client.user.lookup, user_id=user)).graph_uuid
-        except require("zep_cloud", "zep").NotFoundError:
-            return None  # a user who has said nothing yet
-        return graph
+        users = self._client.user
+        ways = [partial(either, users.lookup, user_id=user)]
+        if UUID.fullmatch(user):  # Zep's own name for a user, unless an application chose it
+            ways.append(partial(either, users.get, user))
+        for find in ways:
+            with suppress(require("zep_cloud", "zep").NotFoundError):
+                graph: str | None = (await find()).graph_uuid
+                return graph
+        return None  # a user who has said nothing yet
 
     async def _search(self, graph: str, kind: str, request: Request) -> list[Snippet]:
         page = await either(
             getattr(self._client.graph, _SEARCHES[kind]),
             graph,
-            query=request.query,
+            query=_shortened(request.query),
             page_size=min(request.k + len(request.exclude), _LONGEST_PAGE),
-            **_period(request),
+            **_filters(request),
         )
         fresh: list[Snippet] = []
         for _ in range(_MOST_PAGES):
-            hits = (_snippet(kind, item) for item in page.items or ())
+            hits = filter(checker(request), (graph_snippet(kind, i) for i in page.items or ()))
             fresh += (hit for hit in hits if hit.id not in request.exclude and hit.text.strip())
             if len(fresh) >= request.k or not page.has_next:
                 break
@@ -81,42 +95,24 @@ class ZepGraph(Adapter):
         return fresh[: request.k]
 
 
-def _period(request: Request) -> dict[str, Any]:
+def _filters(request: Request) -> dict[str, Any]:
+    """The `filters` argument of a search for facts in a period, or for episodes by metadata."""
     zep = require("zep_cloud", "zep")
-    bounds = [
-        zep.DateFilter(field="valid_at", operator=op, value=datetime.fromtimestamp(instant(t), UTC))
-        for op, t in (("gte", request.since), ("lte", request.until))
-        if t
+    if ends := period(request):
+        bounds = [zep.DateFilter(field="valid_at", operator=op, value=end) for op, end in ends]
+        dates = zep.DateFilters(any_of=[zep.DateFilterGroup(all_of=bounds)])
+        return {"filters": zep.EdgeSearchFilters(date_filters=dates)}
+    tests = [
+        zep.MetadataFilter(property_name=key, operator=operator, value=value)
+        for key, operator, value in simple_conditions(request, "Zep", {"$eq", "$in", *SIGNS})
     ]
-    dates = zep.DateFilters(any_of=[zep.DateFilterGroup(all_of=bounds)])
-    return {"filters": zep.EdgeSearchFilters(date_filters=dates)} if bounds else {}
+    group = zep.MetadataFilterGroup(type="and", filters=tests)
+    return {"filters": zep.EpisodeSearchFilters(metadata_filters=group)} if tests else {}
 
 
-def _snippet(kind: str, item: Any) -> Snippet:
-    fields = item.model_dump(exclude_none=True)
-    id_, score = item.uuid_, item.score
-    for name in "uuid", "uuid_", "score":
-        fields.pop(name, None)
-    time = None
-    if kind == "facts":
-        text, time = fields.pop("fact", ""), item.valid_at
-        # A reader sees text, not metadata, and must not take an ended fact for a current one.
-        if text and (end := item.invalid_at or item.expired_at):
-            text += f" (until {end[:10]})"
-    elif kind == "entities":
-        text = fields.pop("summary", "") and ": ".join(filter(None, (item.name, item.summary)))
-    else:
-        text, time = fields.pop("content", ""), item.reference_time or item.created_at
-    # When Zep made a fact or a summary is not when it was so.
-    metadata = fields.pop("metadata", {}) | {"kind": kind}
-    made = make_snippet(
-        text,
-        id=id_,
-        score=score,
-        time=time,
-        speaker=fields.get("role_name") or fields.get("role"),
-        session=fields.get("thread_uuid"),
-        metadata=metadata,
-    )
-    made.metadata = fields | made.metadata
-    return made
+def _shortened(query: str) -> str:
+    """A query that Zep accepts. A long one keeps both ends, since either may hold the question."""
+    if len(query) <= _LONGEST_QUERY:
+        return query
+    half = _LONGEST_QUERY // 2
+    return f"{query[: half - 1]} {query[-half:]}"

@@ -1,13 +1,14 @@
 """The one suite that every backend passes. It needs no model and no test runner."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta, timezone
 from typing import Any, NamedTuple
 
+from memr3.backends.filters import checker
 from memr3.backends.masking import MaskedBackend
-from memr3.backends.protocol import SCOPES, within
+from memr3.backends.protocol import within
 from memr3.backends.waiting import in_background
 from memr3.calls import run_blocking
 from memr3.errors import MemR3Error, MemR3Warning
@@ -87,6 +88,8 @@ class _Suite:
             self.relevance,
             self.masking,
             self.other_filters,
+            self.speaker_and_where,
+            self.order,
             self.snippets,
             self.odd_queries,
             self.async_form,
@@ -127,6 +130,29 @@ class _Suite:
             for session in _STRANGERS:
                 if not self._refuses(session=session):
                     self._expect_all(session=session)
+
+    def speaker_and_where(self) -> None:
+        """Checked against the hits' own speakers and metadata, since a backend may keep neither."""
+        if not self.backend.supports & {"speaker", "where"}:
+            return
+        everything = self._all_rounds()
+        tests: list[dict[str, Any]] = [{"speaker": name} for name in ("Rui", *_STRANGERS)]
+        for key in "speaker", "session":
+            if value := next(filter(None, (hit.metadata.get(key) for hit in everything)), None):
+                rules = value, {"$ne": value}, {"$in": [value, "x"]}, *_STRANGERS
+                tests += ({"where": {key: rule}} for rule in rules)
+        for filters in tests:
+            if not self._refuses(**filters):
+                passes = checker(replace(self._base, **filters))
+                _compare(self._all_rounds(**filters), _things(filter(passes, everything)), filters)
+
+    def order(self) -> None:
+        for order in "oldest", "newest":
+            if not self._refuses(query="market", order=order):
+                hits = self._search(query="market", k=12, order=order)
+                times = [instant(hit.time) for hit in hits if hit.time]
+                is_sorted = times == sorted(times, reverse=order == "newest")
+                _require(bool(hits) and is_sorted, f"{order} first gave {_things(hits)}")
 
     def snippets(self) -> None:
         hits = self._search(k=8)
@@ -171,16 +197,23 @@ class _Suite:
         return False
 
     def _expect_all(self, **filters: Any) -> None:
-        """Rounds of three, each masking those before, find what passes the filters and no more."""
+        _compare(self._all_rounds(**filters), _passing(replace(self._base, **filters)), filters)
+
+    def _all_rounds(self, **filters: Any) -> list[Snippet]:
+        """What rounds of three find, each masking those before."""
         seen: list[Snippet] = []
         while hits := self._search(**filters, exclude=frozenset(hit.id for hit in seen)):
             seen += hits
             _require(len(seen) <= 4 * len(_RECORDS), "rounds never end: ids must not change")
-        found, expected = set(_things(seen)), _passing(replace(self._base, **filters))
-        asked = ", ".join(f"{name}={filters[name]!r}" for name in SCOPES if name in filters)
-        label = f"with {asked or 'no filter'}, rounds"
-        _require(found <= expected, f"{label} wrongly found {sorted(found - expected)}")
-        _require(found == expected, f"{label} never found {sorted(expected - found)}")
+        return seen
+
+
+def _compare(hits: list[Snippet], things: Iterable[str], filters: dict[str, Any]) -> None:
+    found, expected = set(_things(hits)), set(things)
+    asked = ", ".join(f"{name}={value!r}" for name, value in filters.items())
+    label = f"with {asked or 'no filter'}, rounds"
+    _require(found <= expected, f"{label} wrongly found {sorted(found - expected)}")
+    _require(found == expected, f"{label} never found {sorted(expected - found)}")
 
 
 def _passing(request: Request) -> set[str]:
@@ -193,7 +226,7 @@ def _passing(request: Request) -> set[str]:
     }
 
 
-def _things(hits: list[Snippet]) -> list[str]:
+def _things(hits: Iterable[Snippet]) -> list[str]:
     return [thing for hit in hits for thing in _RECORDS if thing in hit.text]
 
 

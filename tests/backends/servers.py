@@ -1,6 +1,7 @@
 """Servers on loopback: a real PostgreSQL, and mocks of the two hosted services."""
 
 import json
+import operator
 import os
 import shutil
 import socket
@@ -15,6 +16,9 @@ from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 from memr3.text.words import terms
+
+_OPERATORS = {"eq": operator.eq, "gte": operator.ge, "lte": operator.le, "lt": operator.lt}
+_OPERATORS |= {"gt": operator.gt, "in": lambda value, listed: value in listed}
 
 
 @contextmanager
@@ -94,6 +98,7 @@ class ZepServer(_JsonServer):
 
     def __init__(self):
         self.graphs = {}  # by user id: lists of the client's Edge, Node and Episode
+        self.uuids = {}  # the user id of each UUID
         self.status = 200
 
     def add(self, user, *items):
@@ -116,6 +121,10 @@ class ZepServer(_JsonServer):
             if body["user_id"] not in users:
                 return 404, {"message": "not found"}
             return 200, zep.User(graph_uuid=f"g{users.index(body['user_id'])}").dict()
+        if path.startswith("/users/"):
+            if (user := self.uuids.get(path.removeprefix("/users/"))) is None:
+                return 404, {"message": "not found"}
+            return 200, zep.User(graph_uuid=f"g{users.index(user)}").dict()
         _, _, graph, _, kind = path.split("/")
         page_type, item_type, text_of = {
             "edges": (zep.EdgePage, zep.Edge, lambda edge: edge.fact),
@@ -123,7 +132,14 @@ class ZepServer(_JsonServer):
             "episodes": (zep.EpisodePage, zep.Episode, lambda episode: episode.content),
         }[kind]
         items = [i for i in self.graphs[users[int(graph[1:])]] if isinstance(i, item_type)]
-        if body.get("filters"):
+        if len(body["query"]) > 400:
+            return 400, {"message": "query cannot be longer than 400 characters"}
+        if body.get("filters") and kind == "episodes":
+            [(name, group)] = body["filters"].items()
+            assert (name, group["type"]) == ("metadata_filters", "and")
+            rules = zep.MetadataFilterGroup.model_validate(group).filters
+            items = [item for item in items if all(_has_metadata(item, rule) for rule in rules)]
+        elif body.get("filters"):
             [group] = zep.EdgeSearchFilters.model_validate(body["filters"]).date_filters.any_of
             items = [item for item in items if all(_meets(item, rule) for rule in group.all_of)]
         ranked = _ranked(items, body["query"], text_of)
@@ -135,27 +151,46 @@ class ZepServer(_JsonServer):
 
 
 def _meets(edge, rule):
-    if (value := getattr(edge, rule.field)) is None:
-        return False
-    time = datetime.fromisoformat(value)
-    return {"gte": time >= rule.value, "lte": time <= rule.value}[rule.operator]
+    value = getattr(edge, rule.field)
+    return value and _OPERATORS[rule.operator](datetime.fromisoformat(value), rule.value)
+
+
+def _has_metadata(episode, rule):
+    value = (episode.metadata or {}).get(rule.property_name)
+    return value is not None and _OPERATORS[rule.operator](value, rule.value)
 
 
 class Mem0Server(_JsonServer):
-    """The hosted service's ping and search."""
+    """The hosted service's ping and search, with the filters that its documentation lists."""
 
     def __init__(self, records):
-        self._memories = [
+        self.memories = [
             {"id": r["id"], "memory": r["text"], "user_id": r["user"], "run_id": r["session"]}
+            | {"created_at": r["time"]}
             for r in records
         ]
 
     def reply(self, path, body):
         if path == "/v1/ping/":
             return 200, {"org_id": "org", "project_id": "project", "user_email": None}
-        own = [m for m in self._memories if body["filters"].items() <= m.items()]
+        own = [memory for memory in self.memories if _mem0_passes(memory, body["filters"])]
         ranked = _ranked(own, body["query"], lambda memory: memory["memory"])[: body["top_k"]]
         return 200, {"results": [memory | {"score": score} for score, memory in ranked]}
+
+
+def _mem0_passes(memory, filters):
+    def meets(key, rule):
+        if key in ("AND", "OR"):
+            return {"AND": all, "OR": any}[key](_mem0_passes(memory, part) for part in rule)
+        if key == "metadata":
+            return rule.items() <= memory.get("metadata", {}).items()
+        if key == "created_at":
+            [(name, end)] = rule.items()
+            return _OPERATORS[name](*map(datetime.fromisoformat, (memory[key], end)))
+        assert key in ("user_id", "agent_id", "app_id", "run_id")
+        return memory.get(key) == rule
+
+    return all(meets(key, rule) for key, rule in filters.items())
 
 
 if __name__ == "__main__":  # run a command beside a new PostgreSQL

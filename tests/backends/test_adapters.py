@@ -1,6 +1,7 @@
 """What is particular to each library's adapter."""
 
 import asyncio
+import uuid
 import warnings
 from datetime import datetime
 
@@ -11,9 +12,10 @@ from langchain_core.runnables import ConfigurableField, RunnableLambda
 from langchain_core.vectorstores import InMemoryVectorStore
 from langgraph.store.memory import InMemoryStore
 
-from memr3 import MemR3, MemR3Error, MemR3Warning
+from memr3 import MemR3, MemR3Error, MemR3Warning, per_user
 from memr3.backends import LangGraphStore, Mem0, ZepGraph
 from tests.backends import stores
+from tests.backends.servers import Mem0Server
 from tests.backends.stores import EMBEDDINGS, search, texts
 
 NOTES = [{"id": f"n{n}", "text": f"Market note {n}."} for n in range(12)]
@@ -153,7 +155,7 @@ def test_any_value_in_a_store_has_a_text():
     store = InMemoryStore()
     store.put(("ana",), "a", {"kind": "Memory", "content": {"content": "A market."}})
     store.put(("bo",), "a", {"market": "Bolhão"})
-    hits = {hit.id: hit for hit in search(store)}
+    hits = {hit.id: hit for hit in search(LangGraphStore(store, ()))}
     assert hits["ana/a"].text == "A market."
     assert hits["bo/a"].text == '{"market": "Bolhão"}'
     assert hits["bo/a"].time == store.get(("bo",), "a").created_at
@@ -290,3 +292,49 @@ def test_a_user_deep_in_a_namespace_is_not_taken_for_one_with_nothing():
     with pytest.raises(MemR3Error, match="Say where users are"):
         search(store, user="ana")
     assert search(store, user="ben") == []
+
+
+def test_a_store_searched_with_no_user_warns_unless_a_namespace_is_named():
+    store = InMemoryStore()
+    store.put(("memories", "ana"), "1", {"text": "My market."})
+    with pytest.warns(MemR3Warning, match="every user's items"):
+        assert texts(search(store)) == ["My market."]
+    with warnings.catch_warnings(action="error", category=MemR3Warning):
+        for namespace in (), ("memories",):
+            assert texts(search(LangGraphStore(store, namespace))) == ["My market."]
+
+
+def test_a_shared_retriever_asked_with_a_user_says_how_to_share_it():
+    retriever = Listed()
+    with pytest.raises(MemR3Error, match=r"all users share it, write memr3.per_user\(lambda"):
+        search(retriever, user="ana")
+    assert len(search(per_user(lambda user: retriever), user="ana")) == 5
+
+
+def test_a_zep_user_may_be_named_by_uuid(zep, zep_server):
+    own, chosen, unknown = (str(uuid.uuid4()) for _ in range(3))
+    zep_server.uuids[own] = "ana"
+    zep_server.add(chosen, zep_server.graphs["ana"][0])  # a user_id that is a UUID
+    found = [len(search(zep, "Ana", user=user)) for user in (own, chosen, unknown)]
+    assert found == [3, 1, 0]
+
+
+@pytest.mark.parametrize("query", ["Lisbon? " + "Well. " * 200, "Well. " * 200 + "Lisbon?"])
+def test_a_long_query_is_cut_for_zep_and_keeps_its_ends(zep, query):
+    assert [hit.id for hit in search(zep, query, user="ana")] == ["f"]
+
+
+def test_zep_cannot_filter_by_time_and_metadata_at_once(zep):
+    with pytest.raises(MemR3Error, match="nothing by both"):
+        search(zep, user="ana", where={"app": "x"}, since=datetime(2020, 1, 1))
+
+
+def test_hosted_mem0_with_an_agent_finds_the_users_memories_and_no_one_elses():
+    from mem0 import MemoryClient
+
+    owners = [{"user_id": "ana", "agent_id": "coach"}] * 9 + [{"user_id": "bo"}]
+    owners += [{"agent_id": "tutor"}, {"user_id": "ana"}, {"user_id": "ana", "agent_id": "tutor"}]
+    with Mem0Server([]) as server:
+        server.memories = [{"id": str(n), "memory": "market", **o} for n, o in enumerate(owners)]
+        backend = Mem0(MemoryClient(api_key="key", host=server.url), {"agent_id": "tutor"})
+        assert [hit.id for hit in search(backend, k=2, user="ana")] == ["11", "12"]

@@ -135,7 +135,7 @@ def test_hosted_mem0(kind, request):
         request.addfinalizer(server.__exit__)
         return getattr(mem0, kind)(api_key="key", host=server.url)
 
-    assert check_backend(build).filters == {"user", "session"}
+    assert check_backend(build).filters == ALL_FILTERS
 
 
 @pytest.mark.parametrize("kind", ["Zep", "AsyncZep"])
@@ -197,3 +197,25 @@ def changed(**fields):
 def test_the_suite_catches_a_fault(fault, complaint):
     with pytest.raises(AssertionError, match=complaint):
         check_backend(lambda records: Faulty(records, fault))
+
+
+@pytest.mark.parametrize(
+    ("name", "complaint"),
+    [
+        ("speaker", "speaker='Rui'.*wrongly found"),
+        ("where", "where=.*wrongly found"),
+        ("order", "oldest first gave"),
+    ],
+)
+def test_the_suite_catches_a_feature_that_is_declared_and_ignored(name, complaint):
+    class Claiming:
+        supports = frozenset({name})
+
+        def __init__(self, records):
+            self.store = stores.vector_store(records)
+
+        def retrieve(self, request):
+            return self.store.similarity_search(request.query, request.k)
+
+    with pytest.raises(AssertionError, match=complaint):
+        check_backend(Claiming)

@@ -10,7 +10,9 @@ from langchain_core.embeddings import DeterministicFakeEmbedding
 
 from memr3 import MemR3, MemR3Error
 from memr3.backends import Milvus, Postgres, Qdrant
+from memr3.backends.protocol import UnsupportedError
 from memr3.testing import check_backend
+from memr3.where import conditions
 from tests.backends import stores
 from tests.backends.stores import ALL_FIELDS, ALL_FILTERS, EMBEDDINGS, search, texts
 
@@ -259,3 +261,82 @@ def test_postgres_reads_times_of_any_type(postgres, postgres_url, kind):
 def test_copy_from_takes_a_store_and_not_its_path():
     with pytest.raises(MemR3Error, match=r"Memory\(path\)"):
         Qdrant(None, "chats", EMBEDDINGS).copy_from("chats.db")
+
+
+ODD_KEYS = ["a.b", "it's", "100%s", "é 中", "a]", 'a"b', "a\\"]
+VALUES = ["x", "X", 'x" or "1" == "1', "o'neil\\", "%s", "*", "10", "2024-03-01", 2, 2.0, 9.5, -3]
+METADATA = [{"v": value} for value in [*VALUES, True, None, ["x", "y"], {"w": 2}]]
+METADATA += [{}, *({key: key} for key in ODD_KEYS)]
+RULES = [*VALUES, True, None, {"$ne": "x"}, {"$ne": 2}, {"$ne": None}, {"w": {"$gt": 1}}]
+RULES += [{"$in": ["x", 2, None]}, {"$in": []}, {"$gt": 2}, {"$gte": "2", "$lt": 10}, {"$lte": -3}]
+WHERES = [{"v": rule} for rule in RULES] + [{"nowhere": 1}, {"nowhere": {"$ne": 1}}]
+WHERES += [{key: key} for key in ODD_KEYS] + [{"v": ["x", "y"]}, {"v": {"$gte": "2024-01"}}]
+REFUSED = {
+    Qdrant: [{'a"b': 'a"b'}, {"a\\": "a\\"}, *WHERES[-2:]],
+    Milvus: [{"v": ["x", "y"]}],
+    Postgres: [],
+}
+
+
+def test_where_means_what_it_means_in_a_store(engine):
+    memory = stores.memory([])
+    memory.add([{"id": str(n), "text": "A note.", "metadata": m} for n, m in enumerate(METADATA)])
+    backend, refused = copied(engine, memory), []
+    for where in WHERES:
+        wanted = conditions(where)
+        expected = {str(n) for n, m in enumerate(METADATA) if all(c.holds(m) for c in wanted)}
+        try:
+            assert {h.id for h in search(backend, k=50, user="default", where=where)} == expected, (
+                where
+            )
+            assert len(search(backend, k=1, where=where)) == bool(expected), where
+        except UnsupportedError:
+            refused.append(where)
+    assert refused == REFUSED[engine[0]]
+
+
+def test_where_and_speaker_reach_the_fields_of_a_users_own_collection(engine):
+    notes = [NOTE | {"user": "ana", "speaker": name, "text": name} for name in ("Ana", "Rui")]
+    backend = own_collection(engine, notes, time="unused")
+    assert texts(search(backend, "Ana", k=1, speaker="Rui")) == ["Rui"]  # inside the metadata
+    assert len(search(backend, where={"at": {"$gt": 1e12}, "owner": "ana"})) == 2  # a spare field
+    assert search(backend, where={"at": {"$lt": 1e12}}) == []
+
+
+def test_copying_refuses_other_embeddings_of_the_same_size(qdrant):
+    with pytest.raises(MemR3Error, match="embeddings that the store was made with"):
+        Qdrant(qdrant, "other", DeterministicFakeEmbedding(size=384)).copy_from(
+            stores.memory([NOTE])
+        )
+    assert not qdrant.collection_exists("other")
+
+
+def test_copying_takes_a_model_that_embeds_queries_its_own_way(qdrant):
+    class Asymmetric(DeterministicFakeEmbedding):
+        def embed_query(self, text):
+            return super().embed_query(f"query: {text}")
+
+    embeddings = Asymmetric(size=8)
+    assert Qdrant(qdrant, new_name(), embeddings).copy_from(stores.memory([NOTE], embeddings)) == 1
+
+
+def test_a_qdrant_collection_that_llamaindex_wrote(qdrant):
+    from llama_index.core.schema import TextNode
+    from llama_index.vector_stores.qdrant import QdrantVectorStore
+
+    def build(records):
+        nodes = [
+            TextNode(
+                text=r["text"],
+                metadata=stores.details(r) | {"user": r["user"]},
+                embedding=EMBEDDINGS.embed_query(r["text"]),
+            )
+            for r in records
+        ]
+        QdrantVectorStore("llama", client=qdrant).add(nodes)
+        return Qdrant(qdrant, "llama", EMBEDDINGS)
+
+    assert check_backend(build) == (ALL_FILTERS, ALL_FIELDS - {"id"})
+    [hit] = search(Qdrant(qdrant, "llama", EMBEDDINGS), "kayak", k=1)
+    assert hit.text == "I bought the kayak at the market."
+    assert "_node_content" not in hit.metadata

@@ -1,8 +1,10 @@
 import asyncio
+import json
 
 import pytest
 
-from memr3 import MemR3, MemR3Error, per_user
+from memr3 import Memory, MemR3, MemR3Error, per_user
+from memr3.samples import CONVERSATION
 from tests.backends import stores
 from tests.backends.stores import search, texts
 
@@ -61,3 +63,36 @@ def test_aask_searches_the_sources_at_once():
     assert texts(asyncio.run(controller.aask("Who lives in Porto?")).snippets) == [
         "Ana lives in Porto."
     ]
+
+
+@pytest.fixture(scope="module")
+def chat():
+    return [json.loads(line) for line in CONVERSATION.read_text("utf-8").splitlines()]
+
+
+def tokens_spent(backend, **options):
+    questions = ["Who is Ana's sister?", "Where does Ana live?", "What did Ben run?"]
+    answers = (MemR3(backend, k=3).ask(question, **options) for question in questions)
+    return sum(answer.usage.context_tokens for answer in answers)
+
+
+def test_an_empty_source_or_a_wrapper_costs_no_tokens(chat):
+    memory = stores.memory(chat, embeddings=None)
+    most = 1.15 * tokens_spent(memory)
+    assert 0 < tokens_spent([memory, Memory(embeddings=None)]) <= most
+    assert 0 < tokens_spent([listing(), [memory]]) <= most
+    assert 0 < tokens_spent(per_user(lambda user: memory), user="ana") <= most
+
+
+def test_a_match_survives_a_source_that_has_none(chat):
+    memory = stores.memory(chat, embeddings=None)
+    best = search(memory, "sister")[0]
+    copy = best.model_copy(update={"match": None})
+    first, second, *_ = search([lambda query, k: [copy, "A sister ship."], memory], "sister")
+    assert (first.text, first.match.chance) == (best.text, best.match.chance)
+    assert (second.text, second.match) == ("A sister ship.", None)
+
+
+def test_the_chances_of_two_stores_sum_to_one_at_most(chat):
+    halves = [stores.memory(chat[start::2], embeddings=None) for start in (0, 1)]
+    assert 0.5 < sum(hit.match.chance for hit in search(halves, "Porto", k=100)) <= 1.001

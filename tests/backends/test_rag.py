@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from langchain_core.embeddings import DeterministicFakeEmbedding
 
-from memr3 import MemR3Error
+from memr3 import Memory, MemR3Error
 from memr3.backends import RAG
 from memr3.llm import tokens
 from memr3.models import CrossEncoder
@@ -109,3 +109,35 @@ def test_an_embedder_that_fails_gives_our_error():
 
     with pytest.raises(MemR3Error, match="RAG could not embed: ConnectionError: refused"):
         RAG(["A note."], Down(size=4))
+
+
+def test_a_live_store_is_never_opened_as_an_index(tmp_path):
+    with Memory(tmp_path / "chats.db", embeddings=None) as memory:
+        memory.add("A note.")
+        (tmp_path / "link").symlink_to(tmp_path / "chats.db")
+        for use in RAG([], FAKE).save, lambda path: RAG.load(path, FAKE):
+            for name in "chats.db", "chats.db-shm", "link":
+                with pytest.raises(MemR3Error, match="belongs to a store that is open"):
+                    use(tmp_path / name)
+        assert texts(memory.search("note")) == ["A note."]
+
+
+def test_a_speakers_name_draws_no_greetings(tmp_path):
+    chats = [("Hey Bill Hart! Good to see you, Bill!", "Hi Rita! Thanks, Rita, see you!")] * 3
+    chats += [("How was the week?", "Busy. I took up pottery to unwind."), ("A bill came.", "Oh.")]
+    turns = [
+        {"text": text, "speaker": speaker, "session": str(n)}
+        for n, chat in enumerate(chats)
+        for speaker, text in zip(("Rita", "Bill Hart"), chat, strict=True)
+    ]
+    RAG(turns, EMBEDDINGS).save(tmp_path / "rag")
+    rag = RAG.load(tmp_path / "rag", EMBEDDINGS)
+    for query in "What is Bill's hobby?", "what hobby did bill hart tell rita of":
+        assert "pottery" in search(rag, query)[0].text
+    assert "A bill came" in search(rag, "Did Rita get a bill?")[0].text
+
+
+def test_a_name_that_tells_chunks_apart_stays_in_the_query():
+    turns = [{"text": "I work as a nurse.", "speaker": n, "session": n} for n in ("Rita", "Bill")]
+    for name in "Rita", "Bill":
+        assert name in search(RAG(turns, EMBEDDINGS), f"What is {name}'s job?")[0].text
