@@ -11,7 +11,6 @@ from memr3.controller.graph import build_graph
 from memr3.controller.question import read_filters, read_question
 from memr3.controller.settings import Hints, Settings
 from memr3.errors import InputError
-from memr3.extras import require
 from memr3.reasoners.lexical import LexicalReasoner
 from memr3.reasoners.protocol import Reasoner
 from memr3.runs import Arguments, CachedRunner, Graph, Runner
@@ -225,7 +224,6 @@ class MemR3:
         It adds the chat to the backend, which must be a `Memory`, or to the one in `remember`.
         `speaker` and `where` limit what it recalls.
         """
-        require("langchain.agents", "agents")
         from memr3.integrations.middleware import MemoryMiddleware
 
         memory = self._source if remember is True else None if remember is False else remember

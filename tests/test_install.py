@@ -55,3 +55,23 @@ def test_from_a_git_url(source, tmp_path):
         run(*git, *step)
     done = run(install(f"memr3 @ git+{source.as_uri()}", tmp_path), "demo", cwd=tmp_path)
     assert "Harbour Aquarium" in done.stdout and "Warning" not in done.stderr
+
+
+def test_with_the_lowest_versions_that_it_declares(source, tmp_path):
+    run(*UV, "venv", "--python", sys.executable, tmp_path / "env")
+    lowest = ["--resolution", "lowest-direct", "--only-binary", ":all:", "--extra", "mcp"]
+    run(
+        *UV,
+        "pip",
+        "install",
+        "--python",
+        tmp_path / "env",
+        *lowest,
+        "-r",
+        source / "pyproject.toml",
+    )
+    run(*UV, "pip", "install", "--python", tmp_path / "env", "--no-deps", source)
+    shutil.copytree(ROOT / "tests/support", tmp_path / "tests/support")
+    plain = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    done = run(tmp_path / "env/bin/python", "-m", "tests.support.smoke", cwd=tmp_path, env=plain)
+    assert "Porto" in done.stdout and "words only" not in done.stderr

@@ -1,4 +1,3 @@
-import sys
 
 import pytest
 from langchain.agents import create_agent
@@ -238,11 +237,8 @@ def test_it_may_recall_from_one_place_and_remember_in_another(memory):
     assert len(stored(memory)) == 2
 
 
-def test_mistakes_name_the_fix(memory, monkeypatch):
+def test_mistakes_name_the_fix(memory):
     with pytest.raises(MemR3Error, match="remember=False"):
         MemR3(Shelf()).as_middleware()
     with pytest.raises(MemR3Error, match="max_tokens is 0"):
         MemR3(memory).as_middleware(max_tokens=0)
-    monkeypatch.setitem(sys.modules, "langchain.agents", None)
-    with pytest.raises(MemR3Error, match=r"memr3\[agents\]"):
-        MemR3(memory).as_middleware()

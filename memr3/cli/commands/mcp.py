@@ -12,7 +12,7 @@ def command(
     no_embeddings: options.NoEmbeddings = False,
 ) -> None:
     """Serve one user's memory to an MCP client, over stdio."""
-    require("mcp.server", "mcp")
+    require("mcp.server.mcpserver", "mcp")  # which mcp 1.x lacks
     from memr3.api import MemR3
     from memr3.integrations.mcp_server import build_server
     from memr3.memory.arguments import user_name
