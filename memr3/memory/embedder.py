@@ -46,6 +46,12 @@ class Embedder:
     def is_off(self) -> bool:
         return self.model is None and not self._is_auto
 
+    @property
+    def reads_only_english(self) -> bool:
+        """Whether the embedder is the default one, or there is none."""
+        made_by = _identity(self.model) if self.model else json.loads(self._record or _WORDS_ONLY)
+        return not made_by or made_by["model"] == DEFAULT_EMBEDDER
+
     def follow(self, snapshot: Snapshot, *, asked_to_index: bool = False) -> bool:
         """Take up the model that the store names now, which another process may have changed.
 

@@ -124,7 +124,8 @@ class Memory:
         from memr3.memory.ingest.imports import import_messages
 
         arguments = self._storage, backup.restore, as_path(path), user, dry_run, progress, options
-        return _warn_of(self._access.repairing(lambda: import_messages(*arguments)))
+        english = self._embedder.reads_only_english
+        return _warn_of(self._access.repairing(lambda: import_messages(*arguments, english)))
 
     def index(
         self, *, rebuild: bool = False, embeddings: Any = "auto", progress: Progress | None = None

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from memr3.text.dates import mentions
+from memr3.text.languages import ENGLISH_TERMS, has_english_word
 from memr3.text.names import is_named, names
 from memr3.text.periods import day_of
 from memr3.text.questions import (
@@ -16,6 +17,7 @@ from memr3.text.questions import (
 )
 from memr3.text.related import FRAMING_TERMS, related_terms
 from memr3.text.relative_dates import relative_dates
+from memr3.text.subwords import Vocabulary, has_forms_in_english
 from memr3.text.words import key_words, terms
 
 Terms = frozenset[str]
@@ -60,11 +62,17 @@ class Asked:
         self.topic: Terms = self.terms - self.speakers - self.dated or self.terms
         self.plain: Terms = self.topic.difference(*self.names.values())
         self._related = {term: related for term in self.plain if (related := related_terms(term))}
+        self._is_english = has_english_word(text)
+        self._long: Terms = frozenset(filter(has_forms_in_english, self.topic))
         self._weights = {word.term: self._weigh(word) for word in self.words}
 
     def covered_by(self, found: Terms) -> Terms:
-        """The question's terms that these terms match, as they are or by a related word."""
+        """The question's terms that these terms match, as they are, in another form or akin."""
         akin = [term for term, related in self._related.items() if not related.isdisjoint(found)]
+        is_english = self._is_english or not ENGLISH_TERMS.isdisjoint(found)
+        if missing := (self._long if is_english else self.topic) - found:
+            vocabulary = Vocabulary(found)
+            akin += [term for term in missing if vocabulary.forms_of(term, english=is_english)]
         return (self.terms & found).union(akin)
 
     def share(self, covered: Terms, of: Terms | None = None) -> float:

@@ -11,6 +11,7 @@ from memr3.text.stems import snowball
 
 _MOST_FORMS = 16
 _SHORTEST_PART = 4  # of a compound; shorter runs of letters turn up in unrelated words
+_LONG_TERM = 7  # letters: so many are seldom inside an unrelated English word
 _HASH = re.compile(r"(?=.*\d)(?=.*[a-f])[\da-f]{6,}")
 # Hebrew and Arabic write "and", "in", "to", "the" and their like as the next word's first letters.
 _PREFIX = re.compile(r"[והבכלמשوفبكل]{1,3}")
@@ -35,10 +36,18 @@ class Vocabulary:
             self._terms |= new
             self._lines += "\n".join(new) + "\n"
 
-    def forms_of(self, term: str) -> dict[str, float]:
-        """Return the term's likeliest other forms, each with the share of letters in common."""
+    def forms_of(self, term: str, *, english: bool = False) -> dict[str, float]:
+        """Return the term's likeliest other forms, each with the share of letters in common.
+
+        In `english` text the stemmer has joined the forms, and "rent" must not find "parent". So
+        there only a hash is matched, or a long word inside a longer one.
+        """
+        matches = self._matches(term)
+        if english and not is_hash(term):
+            longer = self._holding(term) if has_forms_in_english(term) else ()
+            matches = ((other, len(term)) for other in longer)
         shares: dict[str, float] = {}
-        for other, shared in self._matches(term):
+        for other, shared in matches:
             shares[other] = max(shares.get(other, 0), shared / max(len(term), len(other)))
         shares.pop(term, None)
         return dict(sorted(shares.items(), key=lambda item: (-item[1], item[0]))[:_MOST_FORMS])
@@ -80,6 +89,10 @@ class Vocabulary:
         while (at := lines.find(letters, stop)) >= 0:
             stop = lines.index("\n", at + 1)
             yield lines[lines.rindex("\n", 0, at + 1) + 1 : stop]
+
+
+def has_forms_in_english(term: str) -> bool:
+    return (len(term) >= _LONG_TERM and term.isalpha()) or is_hash(term)
 
 
 def is_hash(term: str) -> bool:

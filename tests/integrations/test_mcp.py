@@ -195,7 +195,7 @@ def test_stdout_carries_only_the_protocol_and_it_ends_with_its_input(tmp_path):
 
 
 def test_without_the_extra_it_names_it(monkeypatch, capsys, tmp_path):
-    monkeypatch.setitem(sys.modules, "mcp.server", None)
+    monkeypatch.setitem(sys.modules, "mcp.server.mcpserver", None)
     with pytest.raises(SystemExit, match="1"):
         main(["mcp", "--db", str(tmp_path / "m.db")])
     assert "memr3[mcp]" in capsys.readouterr().err

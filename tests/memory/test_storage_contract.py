@@ -218,6 +218,7 @@ def test_postings_terms_and_phrases(storage):
     assert read(storage, "phrase", user, ["red", "fox"], 1).tolist() == [a]
     assert read(storage, "phrase", user, ["red"]).tolist() == [a, b, c, d]
     assert read(storage, "phrase", user, ["big", "fox"]).tolist() == []
+    assert sorted(read(storage, "vocabulary", user)) == ["big", "bore", "fox", "foxglov", "red"]
 
 
 def test_postings_follow_many_adds_deletions_and_corrections(storage):
@@ -405,6 +406,7 @@ def test_one_user_reads_nothing_of_another(storage):
         assert not s.passages(bo, whole(*keys))
         assert not s.terms(bo, whole(*keys))
         assert not s.phrase(bo, ["red", "fox"]).size
+        assert s.vocabulary(bo) == []
         assert not s.records_drawn_from(bo, keys)
         assert not s.record_counts(bo)
         assert not s.strengths(bo, keys)

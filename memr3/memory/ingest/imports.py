@@ -1,5 +1,6 @@
 """A file's messages, into the store in one transaction."""
 
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -11,11 +12,15 @@ from memr3.memory.arguments import user_name
 from memr3.memory.ingest.writer import Report, write_messages
 from memr3.memory.storage.protocol import Storage, Transaction
 from memr3.messages import Message
+from memr3.text.languages import mostly_english
+from memr3.text.words import ordered_terms
 
 # Stores an export's other lines, and returns how many it left out: `layers.backup.restore`.
 Restore = Callable[[Transaction, Sequence[dict[str, Any]], str | None, bool, Report], int]
 
 _REPORT_EVERY = 500
+_SAMPLED_MESSAGES, _SAMPLED_CHARACTERS = 100, 500
+_FEWEST_WORDS = 20  # distinct ones, to tell a language by
 
 
 def import_messages(
@@ -26,6 +31,7 @@ def import_messages(
     dry_run: bool,
     progress: Callable[[int, int], None] | None,
     options: dict[str, Any],
+    embeds_english_only: bool,
 ) -> Report:
     known = [field.name for field in fields(ImportOptions)]
     if unknown := options.keys() - set(known):
@@ -36,6 +42,8 @@ def import_messages(
         messages = _for_one_user(messages, log)
     if progress:
         messages = _reporting(messages, log, progress)
+    sample = _LanguageSample()
+    messages = sample.taking_from(messages)
     with storage.write() as tx:
         settles_times = any(options.get(key) is not None for key in ("day_first", "timezone"))
         report = write_messages(tx, messages, name, retime=settles_times)
@@ -46,7 +54,34 @@ def import_messages(
             tx.rollback()
     report.count_skipped(log.skipped)
     report.formats, report.warnings, report.encodings = log.formats, log.warnings, log.encodings
+    if embeds_english_only and report.added and sample.is_foreign():
+        report.warnings.append(
+            "most of this text is not English, and the multilingual embedder would search it "
+            "better. To switch, run: memr3 index --rebuild --embeddings multilingual "
+            f"--db {shlex.quote(storage.name)}"
+        )
     return report
+
+
+class _LanguageSample:
+    """The starts of some messages, evenly spaced over an import of any length."""
+
+    def __init__(self) -> None:
+        self._texts: list[str] = []
+
+    def taking_from(self, messages: Iterable[Message]) -> Iterator[Message]:
+        step = 1
+        for count, message in enumerate(messages):
+            if count % step == 0:
+                self._texts.append(message.text[:_SAMPLED_CHARACTERS])
+                if len(self._texts) == 2 * _SAMPLED_MESSAGES:
+                    self._texts, step = self._texts[::2], 2 * step
+            yield message
+
+    def is_foreign(self) -> bool:
+        found = ordered_terms(" ".join(self._texts))
+        words = {term for term in found if term.isalpha()}
+        return len(words) >= _FEWEST_WORDS and not mostly_english(found)
 
 
 def _for_one_user(messages: Iterable[Message], log: ImportLog) -> Iterator[Message]:

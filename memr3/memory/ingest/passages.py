@@ -10,7 +10,7 @@ from memr3.llm.tokens import estimate_tokens
 from memr3.text.sentences import Span, short_spans
 from memr3.text.words import terms
 
-INDEX_VERSION = 1  # raise it when splitting, terms or traits change: stores then index afresh
+INDEX_VERSION = 2  # raise it when splitting, terms or traits change: stores then index afresh
 LONGEST_WHOLE_TOKENS = 280
 PASSAGE_TOKENS = 160
 

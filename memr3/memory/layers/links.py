@@ -11,7 +11,7 @@ from memr3.memory.search.corpus import Corpus
 from memr3.memory.search.scope import Search, rows_in_scope
 from memr3.memory.storage.protocol import Keys
 from memr3.text.names import names
-from memr3.text.words import key_terms, terms
+from memr3.text.words import key_terms, ordered_terms, terms
 from memr3.types import Snippet
 
 _HOPS = 2
@@ -58,7 +58,7 @@ def _mentions(
             continue
         followed.update(its)
         limit = _MOST_MENTIONS + 1 if scope is None else None
-        keys = view.snapshot.phrase(view.user, terms(name), limit)
+        keys = view.snapshot.phrase(view.user, ordered_terms(name), limit)
         if len(keys := keys if scope is None else np.intersect1d(keys, scope)) <= _MOST_MENTIONS:
             found = snippets.passages(view.snapshot, view.user, keys.tolist())
             yield name, [other for other in found if other.id != hit.id]

@@ -3,7 +3,7 @@
 An engine's own BM25 would count over all users, so only its postings are used.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date, datetime
 from math import log
 
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from memr3.memory.access import UserView
 from memr3.memory.search.corpus import Corpus
-from memr3.memory.search.postings import Posting, Rows
+from memr3.memory.search.postings import Rows
 from memr3.memory.search.query import Query
 from memr3.text.periods import Mention, Period
 from memr3.text.related import related_terms
@@ -21,7 +21,7 @@ from memr3.times import DAY, instant
 Scores = NDArray[np.float32]
 
 _K1, _B = 1.2, 0.5
-_RELATED = 0.4
+_RELATED = 0.4  # what a related word counts for, as "moved" does for "live"
 _MOST_TERMS = 64
 # People tell of an event in the days after it, and less often in the days before.
 _FADE_AFTER, _FADE_BEFORE = 7 * DAY, 3 * DAY
@@ -56,11 +56,13 @@ def idf(found: int, of: int) -> float:
 
 
 def match_terms(view: UserView, corpus: Corpus, query: Query) -> list[TermMatch]:
-    wanted = set(query.terms).union(*map(related_terms, query.terms))
-    postings = corpus.postings.of(view.snapshot, view.user, wanted, corpus.keys)
+    snapshot, user, keys = view.snapshot, view.user, corpus.keys
+    postings = corpus.postings.with_other_forms(snapshot, user, query.terms, keys)
+    related = corpus.postings.of(snapshot, user, set().union(*map(related_terms, postings)), keys)
     matches = []
     for term in query.terms:
-        rows, counts = _with_related(postings, term)
+        akin = [(related[other], _RELATED) for other in related_terms(term) - {term}]
+        rows, counts = postings[term].plus(akin)
         # Where its bearer takes part, a name is mostly a greeting. Elsewhere it is a topic.
         for speaker in query.names.get(term, ()):
             absent = ~corpus.threads_of(speaker)[corpus.thread[rows]]
@@ -68,16 +70,6 @@ def match_terms(view: UserView, corpus: Corpus, query: Query) -> list[TermMatch]
         if len(rows):
             matches.append(TermMatch(corpus, rows, counts))
     return sorted(matches, key=lambda match: len(match.rows))[:_MOST_TERMS]  # the rarest
-
-
-def _with_related(postings: Mapping[str, Posting], term: str) -> Posting:
-    """A related word counts a little, as "moved" does for "live"."""
-    own, others = postings[term], [postings[t] for t in related_terms(term) - {term}]
-    if not others:
-        return own
-    rows, places = np.unique(np.concatenate([p.rows for p in (own, *others)]), return_inverse=True)
-    counts = np.concatenate([own.counts, *(_RELATED * p.counts for p in others)])
-    return Posting(rows, np.bincount(places, counts).astype(np.float32))
 
 
 def nearness(instants: NDArray[np.float64], spans: Sequence[tuple[float, float]]) -> Scores:

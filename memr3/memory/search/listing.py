@@ -13,7 +13,7 @@ REAL_MATCH = 2 / 3  # of the query
 
 def shares_of_query(snapshot: Snapshot, user: User, corpus: Corpus, query: Query) -> Scores:
     """For each row, the share of the query's terms that it holds, the rarer counting for more."""
-    postings = corpus.postings.of(snapshot, user, query.terms, corpus.keys)
+    postings = corpus.postings.with_other_forms(snapshot, user, query.terms, corpus.keys)
     weights = {t: idf(len(rows), len(corpus)) for t, (rows, _) in postings.items() if len(rows)}
     usual = float(np.mean([*weights.values()])) if weights else 1.0
     shares, whole = np.zeros(len(corpus), np.float32), 0.0

@@ -11,7 +11,7 @@ from memr3.memory.access import UserView
 from memr3.memory.arguments import user_name, whole_number
 from memr3.memory.search.corpus import Corpus, Mask
 from memr3.memory.storage.protocol import PART_BITS, Filter
-from memr3.text.words import terms
+from memr3.text.words import ordered_terms
 from memr3.types import Order, Request
 
 _QUOTED = re.compile(r'(?<![A-Za-z0-9])["“„]([^"“”„]+)["”“]')  # not the inches in 5" by 7"
@@ -38,7 +38,7 @@ class Search:
 
     def with_phrases(self) -> Self:
         """Read the query's quoted words as phrases. A question's quotes are not meant so."""
-        quoted = (tuple(terms(words)) for words in _QUOTED.findall(self.request.query))
+        quoted = (tuple(ordered_terms(words)) for words in _QUOTED.findall(self.request.query))
         return replace(self, phrases=tuple(filter(None, quoted)))
 
     @property

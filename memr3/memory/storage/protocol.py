@@ -203,6 +203,9 @@ class Snapshot(Protocol):
 
     def terms(self, user: User, passages: Collection[int]) -> dict[int, list[str]]: ...
 
+    def vocabulary(self, user: User) -> list[str]:
+        """Each term of the user's passages, once, in any order."""
+
     def phrase(self, user: User, terms: Sequence[str], limit: int | None = None) -> Keys:
         """The passages that hold these terms in a row, ascending."""
 

@@ -65,6 +65,13 @@ class IndexTables(Tables):
         skip = len(_prefix(user.key))
         return {key: [term[skip:] for term in terms.split()] for key, terms in rows}
 
+    def vocabulary(self, user: User) -> list[str]:
+        prefix = _prefix(user.key)
+        query = """SELECT group_concat(substr(term, ?), ' ') FROM vocabulary
+                   WHERE term BETWEEN ? AND ?"""
+        (found,) = self.db.execute(query, (len(prefix) + 1, prefix, f"{user.key}y")).fetchone()
+        return str(found).split(" ") if found else []
+
     def phrase(self, user: User, terms: Sequence[str], limit: int | None = None) -> Keys:
         phrase = " ".join(_prefix(user.key) + term for term in terms).replace('"', '""')
         query = """SELECT group_concat(rowid) FROM

@@ -10,7 +10,7 @@ from memr3.memory.storage.sqlite.connection import Database
 from memr3.memory.storage.sqlite.index import IndexTables, passage_range
 
 # What can be made again or done without, with FTS5's own tables, named "words_...".
-_INDEXES = ("passages", "words", "postings", "answers")
+_INDEXES = ("passages", "words", "postings", "vocabulary", "answers")
 _SMALL_STORE_BYTES = 8 << 20  # up to this size, checking every page takes milliseconds
 _BATCH = 2000
 

@@ -101,6 +101,8 @@ _M003_PAGES = """
 DROP INDEX IF EXISTS messages_by_session;
 CREATE INDEX messages_by_session ON messages (user, session, instant);
 CREATE INDEX messages_by_time ON messages (user, instant);
+
+CREATE VIRTUAL TABLE IF NOT EXISTS vocabulary USING fts5vocab(words, 'row');
 """
 
 # A file's format version, kept in `PRAGMA user_version`, is how many of these have run.
