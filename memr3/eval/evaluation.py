@@ -14,7 +14,7 @@ from memr3.eval.plan import judge_of, make_plan
 from memr3.eval.results import Results
 from memr3.eval.retriever_pool import RetrieverPool
 from memr3.eval.run_folder import RunFolder
-from memr3.eval.runner import Progress, Runner
+from memr3.eval.scheduler import Progress, Scheduler
 from memr3.eval.trial import TrialRunner
 from memr3.extras import require
 from memr3.llm.client import ChatClient
@@ -62,7 +62,7 @@ def run_evaluation(
     folder = out and RunFolder(out)
     records = folder.begin(run, overwrite=options.overwrite) if folder else {}
     with closing(RetrieverPool(plan.dataset.haystacks, plan.builders, plan.models)) as pool:
-        Runner(
+        Scheduler(
             run,
             records,
             TrialRunner(options.dataset, pool, model, judge, options.timeout),

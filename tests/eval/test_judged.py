@@ -6,7 +6,7 @@ import pytest
 from langchain_openai import ChatOpenAI
 
 from memr3 import MemR3Error
-from memr3.eval import estimate, evaluate, runner
+from memr3.eval import estimate, evaluate, scheduler
 from memr3.reasoners.model_prompt import instructions
 from tests.support.chat_server import ChatServer, error, prompt_tokens, shown_in
 from tests.support.eval_data import answer_and_judge, is_judging, is_strict
@@ -101,7 +101,7 @@ def test_a_failed_answer_is_wrong_but_a_failed_judge_is_unscored(chat, tmp_path)
 
 
 def test_a_server_that_refuses_everything_stops_the_run(chat, monkeypatch):
-    monkeypatch.setattr(runner, "MOST_FAILURES_IN_A_ROW", 3)
+    monkeypatch.setattr(scheduler, "MOST_FAILURES_IN_A_ROW", 3)
     with ChatServer(default=error(401)) as server:
         with pytest.raises(MemR3Error, match=r"3 questions failed in a row.*resumes"):
             run(chat, server, concurrency=1)

@@ -11,7 +11,7 @@ from memr3.backends.chunks import chunks
 from memr3.eval import stats
 from memr3.eval.coverage import gold_quotes, running_costs, shown_at
 from memr3.eval.judge import read_verdict
-from memr3.eval.runner import least_budget
+from memr3.eval.scheduler import least_budget
 from memr3.eval.word_overlap import abstains, bleu1, f1, without_citations
 from memr3.llm.tokens import count_tokens
 

@@ -21,7 +21,7 @@ MOST_FAILURES_IN_A_ROW = 20  # by then the server is down, and every further cal
 _LONG_HIT_TOKENS = 2000
 
 
-class Runner:
+class Scheduler:
     def __init__(
         self,
         run: Manifest,
