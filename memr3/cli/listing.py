@@ -5,15 +5,10 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from memr3.cli.terminal import say, say_block
-from memr3.cli.trace import who_and_when
+from memr3.cli.trace import chat_title, who_and_when
 
 if TYPE_CHECKING:
     from memr3.types import Snippet
-
-
-def chat_title(message: "Snippet") -> str | None:
-    title = message.metadata.get("title")
-    return title if isinstance(title, str) and title.strip() else None
 
 
 def heading(message: "Snippet") -> str:

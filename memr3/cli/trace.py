@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from memr3.cli.terminal import say
+from memr3.cli.terminal import say, say_block
 
 if TYPE_CHECKING:
     from memr3.types import Answer, Evidence, Gap, Snippet, Step
@@ -60,12 +60,12 @@ def _show_moves(step: "Step", number: int, err: bool) -> None:
 
 
 def show_answer(answer: "Answer") -> None:
-    for line in answer.text.splitlines():
-        say(line, bold=True)
+    say_block(answer.text, bold=True)
     if answer.evidence:
         say()
-        for item in answer.evidence:
-            say(f"[{item.id}] {_source(item, with_quote=not answer.extractive)}")
+    titles = {snippet.id: chat_title(snippet) for snippet in answer.snippets}
+    for item in answer.evidence:
+        _show_source(item, titles.get(item.snippet_id or ""), with_quote=not answer.extractive)
     for gap in answer.gaps:
         say(f"Still open: {gap.text}", fg="yellow")
     usage = answer.usage
@@ -83,12 +83,23 @@ def who_and_when(item: "Evidence | Snippet") -> list[str]:
     return [part for part in (item.speaker, item.time and spell(item.time)) if part]
 
 
+def chat_title(message: "Snippet") -> str | None:
+    title = message.metadata.get("title")
+    return title if isinstance(title, str) and title.strip() else None
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def _source(item: "Evidence", *, with_quote: bool) -> str:
+def _show_source(item: "Evidence", title: str | None, *, with_quote: bool) -> None:
     if item.quote is None:
-        return f"{item.claim} (inferred from {', '.join(item.based_on)})"
-    source = ", ".join([str(item.snippet_id), *who_and_when(item)])
-    return f'{source}: "{item.quote}"' if with_quote else source
+        say(f"[{item.id}] {item.claim} (inferred from {', '.join(item.based_on)})")
+        return
+    source = ", ".join([f"[{item.id}] {item.snippet_id}", *who_and_when(item)])
+    source += f', in "{title}"' if title else ""
+    if with_quote and "\n" in item.quote:
+        say(f"{source}:")
+        say_block(item.quote, indent=2)
+    else:
+        say(f'{source}: "{item.quote}"' if with_quote else source)

@@ -12,10 +12,6 @@ def mentions(text: str, said: datetime | None) -> list[Mention]:
     return [*calendar_dates(text), *relative_dates(text, said)]
 
 
-def annotate(text: str, said: datetime | None) -> str:
-    return text + date_notes(text, said)
-
-
 def date_notes(text: str, said: datetime | None) -> str:
     """Return what goes after the quoted text: " (yesterday = 7 May 2023)", or an empty string."""
     notes = (f"{text[m.start : m.stop]} = {m.period.label}" for m in relative_dates(text, said))

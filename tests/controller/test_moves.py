@@ -7,7 +7,7 @@ import pytest
 
 from memr3 import Answer, MemR3, Snippet, per_user, viz
 from memr3.backends.protocol import FEATURES
-from memr3.cli.trace import follow
+from memr3.cli.trace import follow, show_answer
 from memr3.reasoners.lexical import LexicalReasoner
 from memr3.testing import ScriptedModel, answer, retrieve
 from memr3.types import Match, Move
@@ -153,6 +153,16 @@ def test_both_traces_show_each_move(capsys):
         assert "by Ana, from 2024-03-01, to 2024-03-31" in shown
         assert "oldest first (not applied)" in shown
     assert "&lt;b&gt;" in viz.page(found)
+
+
+def test_a_citation_names_its_chat_and_code_keeps_its_lines(capsys):
+    code = "def due():\n    today = date.today()"
+    hit = {"id": "m", "text": code, "time": "2024-03-02", "metadata": {"title": "Dates"}}
+    model = ScriptedModel([answer("Use:\n    due() [n1]")])
+    show_answer(MemR3(lambda query, k: [hit], model).ask("Code?"))
+    assert f"s1: {json.dumps(code)}\n" in model.calls[0][-1].text
+    shown = 'Use:\n    due() [e1]\n\n[e1] m, 2 March 2024, in "Dates":\n  def due():\n      today ='
+    assert capsys.readouterr().out.startswith(shown)
 
 
 def test_a_saved_answer_with_no_moves_loads_and_shows_its_query():

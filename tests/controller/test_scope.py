@@ -51,6 +51,19 @@ def test_a_session_is_named_as_in_add(session):
     assert [snippet.text for snippet in found.snippets] == ["The code is 12."]
 
 
+def test_the_answer_cache_tells_filters_apart():
+    with Memory(embeddings=None) as memory:
+        for name, code in ("Ana", 12), ("Ben", 34):
+            memory.add([{"text": f"The code is {code}.", "speaker": name, "metadata": {"n": code}}])
+        model = ScriptedModel([answer("It")])
+        controller = MemR3(memory, model, cache=True)
+        scopes = {"speaker": "Ana"}, {"speaker": "Ben"}, {"where": {"n": 12}}, {"where": {"n": 34}}
+        for _ in range(2):
+            found = [controller.ask("What is the code?", **scope) for scope in scopes]
+            assert [[s.speaker for s in one.snippets] for one in found] == [["Ana"], ["Ben"]] * 2
+    assert len(model.calls) == 4
+
+
 def nested(depth):
     return {"in": nested(depth - 1)} if depth else 1
 

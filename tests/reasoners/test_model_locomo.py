@@ -10,7 +10,7 @@ from tests.llm.misbehaviour import REPAIRED, UNUSABLE
 from tests.support.chat_server import ChatServer, prompt_tokens
 
 QUESTION = "When did Caroline go to the LGBTQ support group?"
-MOST_PROMPT_TOKENS = 2550
+MOST_PROMPT_TOKENS = 2400
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from memr3.memory.layers.records import Claim, Mode
 from memr3.memory.layers.relations import relation_key, takes_many, takes_one, wordings
 from memr3.memory.layers.timeline import moment
-from memr3.text.dates import annotate
+from memr3.text.dates import date_notes
 from memr3.text.words import key_terms, terms
 from memr3.types import Snippet
 
@@ -78,7 +78,7 @@ def quoted(text: str) -> str:
 def prompt(messages: Sequence[Snippet]) -> list[tuple[str, str]]:
     day = messages[0].time
     lines = [
-        f"m{number} {quoted(message.speaker or 'user')}: {quoted(_shown(message))}"
+        f"m{number} {quoted(message.speaker or 'user')}: {_shown(message)}"
         for number, message in enumerate(messages, 1)
     ]
     heading = f"Messages of {day.date()}:" if day else "Messages:"
@@ -91,13 +91,14 @@ def parse(reply: dict[str, Any], messages: Sequence[Snippet]) -> Extracted:
         raise ValueError("its summary was not a sentence")
     if not isinstance(facts, list):
         raise ValueError("its facts were not a list")
-    said = [frozenset(terms(f"{m.speaker or 'user'} {_shown(m)}")) for m in messages]
+    said = [frozenset(terms(f"{m.speaker or 'user'} {_shown(m, str)}")) for m in messages]
     claims = [found for fact in facts if (found := _claim(fact, messages, said))]
     return Extracted(summary.strip()[:_LONGEST_SUMMARY], claims, len(facts) - len(claims))
 
 
-def _shown(message: Snippet) -> str:
-    return annotate(message.text[:LONGEST_MESSAGE], message.time)
+def _shown(message: Snippet, write: Callable[[str], str] = quoted) -> str:
+    text = message.text[:LONGEST_MESSAGE]
+    return write(text) + date_notes(text, message.time)
 
 
 def _claim(
