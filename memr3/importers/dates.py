@@ -1,15 +1,19 @@
 """Times as exports and spreadsheets spell them."""
 
+import json
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
-from functools import cache
+from functools import lru_cache
+from importlib.resources import files
 from itertools import pairwise
 from typing import NamedTuple
 
 from memr3.errors import InputError
 from memr3.importers.options import ImportLog, ImportOptions
+from memr3.text.periods import MONTHS
 
 DATE = r"(\d{1,4})(?:[/.-] ?|年|년 ?)(\d{1,2})(?:[/.-] ?|月|월 ?)(\d{1,4})(?:[.日일]| BE| г\.)?"
 # Some phones name the part of the day in place of AM and PM.
@@ -34,11 +38,11 @@ _NUMERIC = re.compile(rf"{DATE}(?:{JOIN}{CLOCK})?", re.I)
 _LEADING_DATE = re.compile(rf"(?:[^\W\d]+[.,]* )?{DATE}")
 _MONTH = r"([^\s\d,/:-]{2,15})"
 _NAMED_MONTH = re.compile(
-    rf"(?:[^\s\d]{{2,12}} )??(?:(\d\d?)(?:\.|st|nd|rd|th)?[ /-](?:de )?{_MONTH}"
+    rf"(?:[^\s\d]{{2,12}} )?(?:(\d\d?)(?:\.|st|nd|rd|th)?[ /-](?:de )?{_MONTH}"
     rf"|{_MONTH}[ /-](\d\d?)(?:st|nd|rd|th)?)"
     r"(?:,?[ /-](?:de )?(\d{4}|\d\d(?![:.]\d))(?: [гр]\.)?)?(?![\d:])"
 )
-_LANGUAGES = "en en_GB es pt de fr it nl ru uk pl cs tr id ms sv da nb fi ro el ar he hi th"
+_ENGLISH_MONTHS = " ".join(MONTHS)
 _IS_AFTERNOON = re.compile(_AFTERNOON, re.I).fullmatch
 _IS_NIGHT = re.compile(_NIGHT, re.I).fullmatch
 _NUMBER = re.compile(r"\d+(?:[.,]\d*)?(?:e\+?\d\d?)?", re.I)
@@ -49,24 +53,27 @@ _ZONES = {"UTC": 0, "GMT": 0, "Z": 0, "CET": 1, "CEST": 2, "JST": 9, "KST": 9, "
 _ZONES |= {"EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}  # not CST or IST
 
 
-@cache
-def _months() -> dict[str, int]:
-    """Each month's number by its names, whole and short. The first language to use one has it."""
-    from babel import Locale
-
-    return {
-        name.casefold().rstrip(".").removeprefix("de "): number
-        for language in reversed(_LANGUAGES.split())
-        for widths in Locale.parse(language).months.values()
-        for width in ("wide", "abbreviated")
-        for number, name in widths[width].items()
-    }
+@lru_cache(maxsize=256)
+def _month_number(word: str) -> int | None:
+    """The month whose name starts so: in English, or else in the most languages."""
+    start = word.casefold().rstrip(".")
+    languages = json.loads(files("memr3.text").joinpath("months.json").read_bytes())
+    for group in ([_ENGLISH_MONTHS], languages.values()):
+        votes = Counter(
+            number
+            for months in group
+            for number, names in enumerate(months.casefold().split(), 1)
+            if len(start) > 2 and any(name.startswith(start) for name in names.split("/"))
+        )
+        if votes:
+            return votes.most_common(1)[0][0]
+    return None
 
 
 def with_numeric_month(text: str) -> str:
     """The text with a leading "20 Jan 2019" or "Jan 20, 2019" as 2019-01-20. No year is 1000."""
     match = _NAMED_MONTH.match(text)
-    if not (match and (month := _months().get((match[2] or match[3]).casefold().rstrip(".")))):
+    if not (match and (month := _month_number(match[2] or match[3]))):
         return text
     year = _year(match[5]) if match[5] else 1000
     return f"{year:04}-{month:02}-{int(match[1] or match[4]):02}{text[match.end() :]}"

@@ -13,7 +13,7 @@ from hashlib import blake2b
 from memr3.messages import Message
 
 _LOOKAHEAD = 10_000  # rows to wait for the rest of a conversation's opening
-_LONGEST_OPENING = 8
+LONGEST_OPENING = 8
 _GLOBAL_NAME = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-|(?=[a-z]*\d)[a-z0-9]{20}", re.I)
 _GREETING = re.compile(
     r"\W*(hi+|hello|hey|yo|good \w+|test|start|hola|ol[aá]|oi|hallo|salut|bonjour|ciao|привет"
@@ -28,6 +28,11 @@ def digest(*parts: str) -> str:
 
 def content(message: Message) -> str:
     return f"{message.speaker}\0{_time_key(message.time)}\0{message.text}"
+
+
+def follows(previous_id: str, message: Message) -> bool:
+    """Whether the message's id was made from this one, as in a chat with no clock times."""
+    return str(message.id).startswith(digest(previous_id.partition("-")[0], content(message)))
 
 
 def _time_key(moment: datetime | None) -> str:
@@ -107,7 +112,7 @@ def _has_clock(message: Message) -> bool:
 
 def _is_distinctive(opening: list[Message]) -> bool:
     """Whether another conversation is unlikely to start with these messages."""
-    if _has_clock(opening[0]) or len(opening) >= _LONGEST_OPENING:
+    if _has_clock(opening[0]) or len(opening) >= LONGEST_OPENING:
         return True
     return len(opening) > 1 and any(
         m.speaker != "assistant" and not _GREETING.fullmatch(m.text[:40]) for m in opening

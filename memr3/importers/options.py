@@ -81,11 +81,13 @@ class ImportLog:
     names_many_users: bool = False  # set before the first message that names a user
     records: list[dict[str, Any]] = field(default_factory=list)  # of a memr3 export: no messages
     files_begun: int = 0
+    latest_format: str = ""
     # What memr3 0.1 stored for the same file, so that importing again can complete it.
     shorter_texts: dict[str, str] = field(default_factory=dict)  # by id
     document_lines: dict[str, set[int]] = field(default_factory=dict)  # hashes, by the first line
 
     def found(self, format_name: str) -> None:
+        self.latest_format = format_name
         if format_name not in self.formats:
             self.formats.append(format_name)
 

@@ -55,7 +55,8 @@ def test_options_settle_dates_and_zone(run, flag, day):
 
 def test_columns_and_encoding_can_be_named(run):
     table = "Кто;Что\nИван;Да\n".encode("cp1251")
-    run(table, "--encoding", "cp1251", "--column", "speaker=Кто", "--column", "text=Что")
+    flags = "--encoding", "cp1251", "--column", "speaker=Кто", "--column", "text=Что"
+    assert "Encoding: cp1251" in run(table, *flags)[1].splitlines()
     assert [(m.speaker, m.text) for m in stored()] == [("Иван", "Да")]
 
 

@@ -135,6 +135,8 @@ def _show(report: "Report", dry_run: bool) -> None:
         "document (no chat format matched)" if f == "document" else f for f in report.formats
     )
     say(f"Read as: {', '.join(formats)}")
+    if report.encodings:
+        say(f"Encoding: {', '.join(report.encodings)}")
     if report.users:
         more = len(report.users) - _MOST_LISTED
         users = ", ".join(report.users[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")

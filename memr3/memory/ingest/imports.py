@@ -9,6 +9,7 @@ from typing import Any
 from memr3.errors import InputError
 from memr3.importers import ImportLog, ImportOptions, read_messages
 from memr3.memory.arguments import user_name
+from memr3.memory.ingest.earlier_imports import EarlierImports
 from memr3.memory.ingest.writer import Report, write_messages
 from memr3.memory.storage.protocol import Storage, Transaction
 from memr3.messages import Message
@@ -46,7 +47,10 @@ def import_messages(
     messages = sample.taking_from(messages)
     with storage.write() as tx:
         settles_times = any(options.get(key) is not None for key in ("day_first", "timezone"))
-        report = write_messages(tx, messages, name, retime=settles_times)
+        earlier = EarlierImports(tx, log)
+        report = write_messages(tx, messages, name, retime=settles_times, earlier=earlier)
+        if name in report.users:
+            earlier.drop_documents(tx.ensure_user(name))
         qualify_ids = user is not None and log.names_many_users
         if left_out := restore(tx, log.records, user, qualify_ids, report):
             log.skipped["record of an unknown kind, or whose messages are not here"] += left_out

@@ -4,11 +4,15 @@ from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
 from itertools import groupby, islice
+from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, Field, PrivateAttr
 
 from memr3.memory.storage.protocol import StoredMessage, Transaction, User
 from memr3.messages import Message
+
+if TYPE_CHECKING:
+    from memr3.memory.ingest.earlier_imports import EarlierImports
 
 _BATCH = 2000
 
@@ -35,18 +39,31 @@ class Report(BaseModel):
 
 
 def write_messages(
-    tx: Transaction, messages: Iterable[Message], default_user: str, *, retime: bool = False
+    tx: Transaction,
+    messages: Iterable[Message],
+    default_user: str,
+    *,
+    retime: bool = False,
+    earlier: "EarlierImports | None" = None,
 ) -> Report:
     """Each message has an id. It goes to its own user if it names one."""
     report = Report()
     users: dict[str, None] = {}
     seen: set[tuple[int, str | None]] = set()
-    for name, theirs in groupby(messages, key=lambda message: message.user or default_user):
+
+    def user_and_file(message: Message) -> tuple[str, int]:
+        """A file is stored before the next is matched with the store."""
+        return message.user or default_user, earlier.log.files_begun if earlier else 0
+
+    for (name, _), group in groupby(messages, user_and_file):
         users[name] = None
         user = tx.ensure_user(name)
+        theirs = earlier.matched(user, group) if earlier else group  # noqa: B031
         while batch := list(islice(theirs, _BATCH)):
             keys = tx.keys_by_id(user, [str(message.id) for message in batch]).values()
             stored = {one.id: one for one in tx.messages_by_key(user, keys).values()}
+            if earlier:
+                earlier.complete(user, batch, stored)
             if retime and (times := _other_times(user, batch, stored, seen)):
                 tx.retime(user, times)
                 report.retimed += len(times)
