@@ -259,6 +259,25 @@ def test_vectors_and_the_backlog(storage):
     assert read(storage, "backlog")["ana"] == [a, b, c]
 
 
+def test_token_keys_go_with_their_vector(storage):
+    ana, keys = add(storage, "ana", "one", "two", "three", "four", "five")
+    bo, _ = add(storage, "bo", "six")
+    a, b, c, d, e = passages = whole(*keys)
+    write(storage, "add_vectors", ana, dict.fromkeys([a, b, c, d], b"\0v"))
+    write(storage, "add_token_keys", ana, {a: b"\0a", b: b"", c: b"c"})
+    write(storage, "add_token_keys", ana, {a: b"other"})
+    assert read(storage, "token_keys", ana, [b, a, e]) == {a: b"\0a", b: b""}
+    assert read(storage, "without_token_keys", ana) == [d]
+    assert read(storage, "token_keys", bo, passages) == {}
+    write(storage, "replace_text", ana, keys[0], "uno")
+    write(storage, "delete_messages", ana, [keys[1]])
+    storage.rebuild_index()
+    assert read(storage, "token_keys", ana, passages) == {c: b"c"}
+    with storage.write() as tx:
+        tx.drop_vectors()
+    assert read(storage, "token_keys", ana, passages) == {}
+
+
 def test_records(storage):
     user, [a, b] = add(storage, "ana", Message("one", ODD, session=ODD), "two")
     made = [
@@ -371,6 +390,7 @@ def test_retiming_keeps_vectors_and_deletes_records(storage):
 CHANGES = {  # whether the revision and the epoch rise
     "add_messages": (lambda key: [[Message("new", "new")]], True, False),
     "add_vectors": (lambda key: [{key << PART_BITS: b"\0\2"}], True, False),
+    "add_token_keys": (lambda key: [{key << PART_BITS: b"\0\2"}], True, False),
     "add_records": (lambda key: [[NewRecord("fact", "{}", [key])]], True, False),
     "delete_records": (lambda key: [[10**6]], True, False),
     "retime": (lambda key: [{key: day(2)}], True, True),

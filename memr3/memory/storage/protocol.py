@@ -26,6 +26,9 @@ Keys = NDArray[np.int64]
 PART_BITS = 20
 PART_MASK = (1 << PART_BITS) - 1
 
+# A setting: "yes" once no vector lacks the token keys that its embedder makes.
+ALL_KEYED = "all_keyed"
+
 LONG_WAIT = 3600.0  # seconds: another process may be in the middle of a long import
 SHORT_WAIT = 0.1  # for a write that can as well be left out or done later
 
@@ -212,6 +215,12 @@ class Snapshot(Protocol):
     def vectors(self, user: User, after: int, limit: int) -> list[tuple[int, bytes]]:
         """Of the passages after a key, ascending: little-endian 16-bit floats."""
 
+    def token_keys(self, user: User, passages: Collection[int]) -> dict[int, bytes]:
+        """By passage key. A passage with no words has empty bytes."""
+
+    def without_token_keys(self, user: User) -> list[int]:
+        """The passages that have a vector but no token keys, ascending."""
+
     def unembedded(self, user: User, passages: Sequence[int]) -> list[int]:
         """Those of these keys that have no vector, in the same order."""
 
@@ -267,6 +276,9 @@ class Transaction(Snapshot, Protocol):
 
     def add_vectors(self, user: User, vectors: Mapping[int, bytes]) -> None:
         """By passage key. A passage that has one keeps it."""
+
+    def add_token_keys(self, user: User, keys: Mapping[int, bytes]) -> None:
+        """By passage key. A passage that has some keeps them. They go whenever its vector goes."""
 
     def drop_vectors(self) -> None:
         """Every user's."""

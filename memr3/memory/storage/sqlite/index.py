@@ -36,6 +36,7 @@ class IndexTables(Tables):
         keys = [key for span in spans for (key,) in db.execute(query, (user.key, *span))]
         db.executemany("DELETE FROM words WHERE rowid = ?", zip(keys))
         db.executemany("DELETE FROM vectors WHERE passage BETWEEN ? AND ?", spans)
+        db.executemany("DELETE FROM token_keys WHERE passage BETWEEN ? AND ?", spans)
         query = "DELETE FROM passages WHERE user = ? AND key = ?"
         db.executemany(query, ((user.key, key) for key in keys))
 
@@ -92,8 +93,24 @@ class IndexTables(Tables):
 
     def drop_vectors(self) -> None:
         self.db.execute("DELETE FROM vectors")
+        self.db.execute("DELETE FROM token_keys")
         self.note_embedded(0)
         self.mark_all_changed()
+
+    def token_keys(self, user: User, passages: Collection[int]) -> dict[int, bytes]:
+        query = """SELECT k.passage, k.keys FROM json_each(?) wanted
+                   CROSS JOIN passages p ON p.user = ? AND p.key = wanted.value
+                   CROSS JOIN token_keys k ON k.passage = p.key"""
+        return dict(self.db.execute(query, (listed(passages), user.key)))
+
+    def without_token_keys(self, user: User) -> list[int]:
+        query = """SELECT key FROM passages WHERE user = ? AND +key IN (SELECT passage FROM vectors)
+                   AND key NOT IN (SELECT passage FROM token_keys) ORDER BY key"""
+        return [key for (key,) in self.db.execute(query, (user.key,))]
+
+    def add_token_keys(self, user: User, keys: Mapping[int, bytes]) -> None:
+        self.db.executemany("INSERT OR IGNORE INTO token_keys VALUES (?, ?)", keys.items())
+        self.mark_changed(user)
 
     def unembedded(self, user: User, passages: Sequence[int]) -> list[int]:
         query = """SELECT group_concat(passage) FROM vectors

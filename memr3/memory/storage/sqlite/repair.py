@@ -4,13 +4,14 @@ import sqlite3
 from collections.abc import Iterable
 from contextlib import suppress
 
-from memr3.memory.storage.protocol import PART_MASK, DamagedError
+from memr3.memory.storage.protocol import ALL_KEYED, PART_MASK, DamagedError
 from memr3.memory.storage.sqlite import erasure, errors, schema
 from memr3.memory.storage.sqlite.connection import Database
 from memr3.memory.storage.sqlite.index import IndexTables, passage_range
 
 # What can be made again or done without, with FTS5's own tables, named "words_...".
 _INDEXES = ("passages", "words", "postings", "vocabulary", "answers")
+_EMBEDDED = frozenset(["vectors", "token_keys"])  # slow to make again, so kept if they are sound
 _SMALL_STORE_BYTES = 8 << 20  # up to this size, checking every page takes milliseconds
 _BATCH = 2000
 
@@ -28,15 +29,15 @@ def check(database: Database) -> None:
 def rebuild(database: Database, *, unless_changed_since: int | None = None) -> None:
     """If the damage is not in an index, this raises and changes nothing."""
     with database.read() as db:
-        broken = _broken(db, ["passages", "vectors"])
+        broken = _broken(db, ["passages", *_EMBEDDED])
         old_parts = set() if "passages" in broken else _parts(db)
         db.rollback()  # a transaction that has met damage can neither write nor commit
     with database.mend() as db:
         if unless_changed_since not in (None, _schema_version(db)) and _is_sound(db):
             return  # another process was quicker
-        _unlist_indexes(db, with_vectors="vectors" in broken)
+        _unlist_indexes(db, _EMBEDDED.intersection(broken))
         schema.migrate(db, schema.version_of(db, database.name))
-        sources = {t for t, _ in schema.objects().values() if not _is_index(t)} - {"vectors"}
+        sources = {t for t, _ in schema.objects().values() if not _is_index(t)} - _EMBEDDED
         if lost := _broken(db, sources):
             raise DamagedError.at(database.name, f"its table {lost[0]} cannot be read")
         for name, (_, sql) in schema.objects().items():
@@ -49,6 +50,8 @@ def rebuild(database: Database, *, unless_changed_since: int | None = None) -> N
         moved = [(key,) for key, _, _ in _parts(db) - old_parts]
         db.executemany("DELETE FROM vectors WHERE passage = ?", moved)
         db.execute("DELETE FROM vectors WHERE passage NOT IN (SELECT key FROM passages)")
+        db.execute("DELETE FROM token_keys WHERE passage NOT IN (SELECT passage FROM vectors)")
+        db.execute("DELETE FROM settings WHERE name = ?", [ALL_KEYED])
         tables.note_embedded(0)
         tables.save_setting("index", schema.index_version())
         tables.mark_all_changed()
@@ -126,9 +129,9 @@ def _parts(db: sqlite3.Connection) -> set[tuple[int, int, int]]:
     return set(db.execute(f"SELECT key, start, stop FROM passages WHERE key & {PART_MASK}"))
 
 
-def _unlist_indexes(db: sqlite3.Connection, *, with_vectors: bool) -> None:
+def _unlist_indexes(db: sqlite3.Connection, others: Iterable[str]) -> None:
     """DROP fails on a damaged table, or frees pages that are not its own. So only unlist them."""
-    names = [name for name in _names(db) if _is_index(name)] + ["vectors"] * with_vectors
+    names = [name for name in _names(db) if _is_index(name)] + [*others]
     names += [name for name, (table, _) in schema.objects().items() if name != table]
     version = _schema_version(db)
     db.execute("PRAGMA writable_schema = ON")

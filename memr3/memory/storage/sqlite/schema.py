@@ -103,6 +103,9 @@ CREATE INDEX messages_by_session ON messages (user, session, instant);
 CREATE INDEX messages_by_time ON messages (user, instant);
 
 CREATE VIRTUAL TABLE IF NOT EXISTS vocabulary USING fts5vocab(words, 'row');
+
+-- The reader's keys, one after another. Only a passage that has a vector has them.
+CREATE TABLE IF NOT EXISTS token_keys (passage INTEGER PRIMARY KEY, keys BLOB NOT NULL);
 """
 
 # A file's format version, kept in `PRAGMA user_version`, is how many of these have run.
