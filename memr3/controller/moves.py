@@ -12,6 +12,7 @@ from memr3.types import Move, MoveRecord, Request, Snippet
 
 _REAL_MATCH = 0.5  # of a hit's relevance
 _ANCHOR_CHARACTERS = 300
+_WISHES = [(name, unset) for name, unset in Move() if name != "query"]
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Searcher:
     async def search(self, move: MoveRecord) -> list[Snippet]:
         """Return the move's hits, and note in it what could not be applied."""
         anchor = next((snippet for snippet in self.seen if snippet.id == move.around), None)
-        wishes = move.model_dump(include=set(Move.model_fields) - {"query"}, exclude_defaults=True)
+        wishes = {name: wish for name, unset in _WISHES if (wish := getattr(move, name)) != unset}
         granted = {name: wishes[name] for name in wishes if self._allows(name, move, anchor)}
         move.ignored = [name for name in wishes if name not in granted]
         plain = move.query or (anchor.text[:_ANCHOR_CHARACTERS] if anchor else self.scope.query)
