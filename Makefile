@@ -18,7 +18,7 @@ test-backends: .venv/backends $(POSTGRES)/bin/initdb
 
 compare-backends: .venv/backends $(POSTGRES)/bin/initdb
 	MEMR3_TEST_POSTGRES=$(POSTGRES)/bin $(BIN)/python -m tests.backends.servers \
-		$(BIN)/python backends/compare.py $(DATA)
+		$(BIN)/python backends/compare.py $(DATA) --all
 
 test-real-model: .venv/test
 	$(BIN)/pytest -q -m real_model

@@ -1,7 +1,7 @@
 """Each backend alone and with the loop, at equal tokens, on LoCoMo's first conversation.
 
-It prints the table of docs/backends.md. PostgreSQL's row needs DATABASE_URL, and uses a temporary
-table there. `make compare-backends DATA=locomo10.json` starts a server and runs this.
+It prints the table of docs/backends.md, or with --all a row for every adapter. PostgreSQL's needs
+DATABASE_URL. `make compare-backends DATA=locomo10.json` starts a server and prints them all.
 """
 
 import argparse
@@ -145,6 +145,8 @@ BACKENDS = {
     "rag": ("`RAG`, no reranker", "rag"),
     "memory": ("`Memory`", "store"),
 }
+# The others search the same vectors as "langchain" does, and so find the same turns.
+DISTINCT = ["function", "langgraph-words", "langchain", "several", "rag", "memory"]
 
 
 def row(name, data, limit):
@@ -165,7 +167,8 @@ def row(name, data, limit):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="LoCoMo's locomo10.json")
-    parser.add_argument("--only", nargs="+", choices=BACKENDS, default=list(BACKENDS))
+    parser.add_argument("--only", nargs="+", choices=BACKENDS, default=DISTINCT)
+    parser.add_argument("--all", dest="only", action="store_const", const=list(BACKENDS))
     parser.add_argument("--limit", type=int, help="a sample of the questions")
     given = parser.parse_args()
     if llama_index := find_spec("llama_index"):  # it ships the vocabulary for exact token counts

@@ -15,10 +15,10 @@ _MOST = 2 / 3
 
 
 def chunks(items: Iterable[Snippet], size: int) -> list[Snippet]:
-    """A text is cut alone. Turns of one session and day share chunks, whole if they fit."""
+    """Return the chunks. Turns of one session and day share them; each text has its own."""
     made: list[Snippet] = []
-    for sitting, group in groupby(items, _sitting):
-        if sitting is None:
+    for day, group in groupby(items, _session_day):
+        if day is None:
             made += (chunk for text in group for chunk in _of_text(text, size))
         else:
             made += _of_turns(group, size)
@@ -40,13 +40,13 @@ def varying_keys(items: Iterable[Snippet], made: Iterable[Snippet]) -> list[str]
 
 
 def constant_speakers(made: Sequence[Snippet]) -> set[str]:
-    """The names that speak in most chunks, whole and as first names. Roles are no names."""
+    """The names that speak in most chunks, whole and as first names. Roles are left out."""
     counts = Counter(name for chunk in made for name in set(_SPEAKER.findall(chunk.text)))
     names = [name for name, n in counts.items() if n > _MOST * len(made) and not name.islower()]
     return {*names, *(name.split()[0] for name in names)}
 
 
-def _sitting(item: Snippet) -> object:
+def _session_day(item: Snippet) -> object:
     if item.speaker is None and item.session is None:
         return None
     return item.session, item.time and item.time.date()
@@ -85,7 +85,7 @@ def _of_long_turn(turn: Snippet, room: int) -> Iterator[Snippet]:
 
 
 def _chunk(turns: list[Snippet]) -> Snippet:
-    """The text has its own date line. With `session` set too, a budget would pay for it twice."""
+    """Join turns into a chunk. It has no `session`, or a budget would count its date line twice."""
     first, last = turns[0], turns[-1]
     text = _text(turns)
     metadata = {

@@ -7,7 +7,7 @@ from memr3.errors import InputError
 
 
 def embedder(given: Any) -> Any:
-    """LangChain `Embeddings`. With none, the model that a `Memory` uses by default."""
+    """Check the given LangChain `Embeddings`, or return a `Memory`'s default model for None."""
     if given is None:
         return _default()
     if isinstance(given, type) or not hasattr(given, "embed_query"):

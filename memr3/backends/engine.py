@@ -275,7 +275,7 @@ def _rows(memory: Any, user: str) -> Iterator[Row]:
 
 
 def _bound(time: datetime | None, sample: Any) -> Bound | None:
-    """Rows may hold times as dates, or as seconds or milliseconds since the epoch."""
+    """Return the time in the sample's form: a date, or seconds or milliseconds since 1970."""
     if time is None:
         return None
     if isinstance(sample, int | float):

@@ -12,7 +12,7 @@ _UNSET = (inspect.Parameter.empty, None, "relevance", False)
 
 
 def accepted(function: Callable[..., Any], names: Iterable[str]) -> tuple[str, ...]:
-    """Those of `names` that the function declares. `**kwargs` is no promise to honour them."""
+    """Return those of `names` that are the function's parameters. `**kwargs` does not count."""
     parameters = _signature(function).parameters
     return tuple(name for name in names if name in parameters)
 

@@ -34,12 +34,12 @@ def to_snippets(hits: Any) -> list[Snippet]:
 
 
 def _are_distances(scores: list[Any]) -> bool:
-    """Hits come best first, so scores that only rise are distances. Libraries do not say which."""
+    """Whether the scores rise from the best hit on. Libraries do not say if they are distances."""
     return None not in scores and scores[0] < scores[-1] and scores == sorted(scores)
 
 
 def to_snippet(hit: Any) -> Snippet:
-    """From a snippet, string, document, node, message, dict with "text", or (hit, score) pair."""
+    """Convert a string, document, node, message, dict with "text", or (hit, score) pair."""
     if isinstance(hit, Snippet):
         texts = {name: getattr(hit, name) for name in ("id", "text", "speaker", "session")}
         odd = {name: mended(text) for name, text in texts.items() if text and not text.isascii()}
@@ -75,7 +75,7 @@ def to_snippet(hit: Any) -> Snippet:
 
 
 def make_snippet(text: str, *, metadata: Mapping[str, Any] | None = None, **fields: Any) -> Snippet:
-    """Fields that are not given come from the metadata. A missing id comes from the content."""
+    """Build a snippet. Missing fields come from the metadata, and a missing id from the text."""
     metadata = metadata or {}
 
     def field(name: str, *aliases: str) -> Any:
@@ -145,7 +145,7 @@ def _score(value: Any) -> float | None:
 
 
 def _time(value: Any) -> datetime | None:
-    """A time that cannot be read is no reason to lose the hit."""
+    """Return the time, or None if it cannot be read, so that the hit is kept."""
     with suppress(InputError, ValueError, OverflowError, OSError):
         if not isinstance(value, Real):
             return parse_time(value)

@@ -43,7 +43,7 @@ class Retriever(Adapter):
 
 
 class VectorStore(Adapter):
-    """Each kind of store has a filter syntax of its own, so only the in-memory one is filtered."""
+    """A vector store. Each has its own filter syntax, so only the in-memory one is filtered."""
 
     def __init__(self, store: Any) -> None:
         self.name = type(store).__name__

@@ -50,7 +50,7 @@ class LangGraphStore:
         self.supports = {"speaker", "where", *["user"] * has_users}
 
     def retrieve(self, request: Request) -> list[Snippet]:
-        """Async stores serve `search` from other threads, so the one form suits every store."""
+        """Search in the sync form, which async stores also serve from other threads."""
         hits: list[Snippet] = []
         unranked: list[Snippet] = []
         for namespace in self._namespaces(request):
@@ -135,7 +135,7 @@ class LangGraphStore:
         return rest
 
     def _check_layout(self, user: str) -> None:
-        """Finding nothing is normal, unless this user's items are in a place we did not look."""
+        """Raise if this user has items in a namespace that was not searched."""
         places = [{"prefix": ("*",) * depth + (user,)} for depth in range(_DEEPEST_USER)]
         places.append({"suffix": (user,)})
         for place in places:

@@ -13,7 +13,7 @@ _OPERATORS = {"eq": "==", "in": "in"} | {name[1:]: sign for name, sign in SIGNS.
 
 
 class LlamaIndex:
-    """It has no async form: for most stores LlamaIndex's own blocks the loop, or fails."""
+    """An index or retriever, searched in its sync form: most stores have no working async one."""
 
     def __init__(self, source: Any) -> None:
         self.name = type(source).__name__

@@ -65,7 +65,7 @@ class Milvus(Engine):
         return [(str(h[schema.key]), dict(h["entity"]), schema.sign * h["distance"]) for h in hits]
 
     def _filter(self, wanted: RowFilter, schema: _Schema) -> str:
-        """Milvus Lite takes no templates, so values are written as escaped literals."""
+        """Return the filter's expression, with escaped literals: Milvus Lite takes no templates."""
         parts = [f"{schema.field(path)} == {_literal(v)}" for path, v in wanted.equal.items()]
         parts += (_condition(condition, schema) for condition in wanted.where)
         time = self._fields["time"]

@@ -152,7 +152,7 @@ class Postgres(Engine):
 
     @contextmanager
     def _cursor(self, *, read_only: bool = False) -> Iterator[Any]:
-        """In a transaction of its own, or in a savepoint of the caller's."""
+        """Open a cursor in a new transaction, or in a savepoint of the caller's."""
         with ExitStack() as stack:
             connection = self._client
             if isinstance(connection, str):
@@ -217,7 +217,7 @@ def _storable(value: Any) -> Any:
 
 
 def _without_nul(value: Any) -> Any:
-    """PostgreSQL cannot hold that character."""
+    """Replace each NUL character, which PostgreSQL cannot hold."""
     if isinstance(value, dict):
         return {_without_nul(key): _without_nul(item) for key, item in value.items()}
     if isinstance(value, list):

@@ -60,7 +60,7 @@ def period(request: Request) -> list[tuple[str, datetime]]:
 
 
 def within(time: datetime | None, since: datetime | None, until: datetime | None) -> bool:
-    """Both ends are included. What has no time is in no period."""
+    """Whether a time is in the period, ends included. None is in no period."""
     if time is None:
         return not (since or until)
     moment = instant(time)

@@ -147,7 +147,7 @@ def _key(path: Field) -> str:
 
 
 def _point_id(text: str) -> int | str | None:
-    """Ids keep their type: "0" does not exclude 0, and a server refuses any other string."""
+    """Return the id as an integer or a UUID, or None: a server takes no other kind."""
     if text.isascii() and text.isdecimal() and len(text) <= 20 and int(text) < 2**64:
         return int(text)
     return text if UUID.fullmatch(text) else None

@@ -184,7 +184,7 @@ class RAG:
 
 
 def _is_in_scope(chunk: Snippet, request: Request) -> bool:
-    """A chunk lies within one day, and passes a time filter that any part of it meets."""
+    """Whether the chunk is in the request's session, and any part of it in the period."""
     if request.session not in (None, chunk.metadata.get("session")):
         return False
     last = parse_time(chunk.metadata.get("last_time")) or chunk.time

@@ -44,7 +44,7 @@ async def awaited(work: Callable[[], Awaitable[T]], timeout: float | None = None
 
 
 async def together(jobs: Sequence[Callable[[], Coroutine[Any, Any, T]]]) -> list[T]:
-    """At once on an event loop. Else in turn, since a sync client may be tied to its thread."""
+    """Return the jobs' results. Under `ask` they run in turn: a client may be tied to a thread."""
 
     async def at_once() -> list[T]:
         return await asyncio.gather(*(job() for job in jobs))
@@ -53,7 +53,7 @@ async def together(jobs: Sequence[Callable[[], Coroutine[Any, Any, T]]]) -> list
 
 
 def in_background(work: Coroutine[Any, Any, T]) -> T:
-    """Run on one lasting loop: an async client's connections die with the loop that opened them."""
+    """Run `work` on a lasting loop, since a client's connections die with their loop."""
     if _in_background.get():  # that loop may be blocked, waiting for this very call
         return in_thread(lambda: asyncio.run(work)).result()
 
@@ -71,7 +71,7 @@ _starting = threading.Lock()
 
 @cache
 def _loop(process: int) -> asyncio.AbstractEventLoop:
-    """One for each process, since its thread does not survive a fork."""
+    """Return this process's background loop. A parent's does not survive a fork."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="memr3-backends", daemon=True).start()
     return loop

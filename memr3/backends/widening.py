@@ -17,7 +17,7 @@ _CHILDREN = 8  # for each hit, where a search finds chunks and returns their par
 
 
 def widened(retriever: Any, k: int) -> Any:
-    """A shallow copy that asks for at least `k` at every level. With no count, the original."""
+    """Return a copy that asks for at least `k` hits, or the original if it has no such setting."""
     if isinstance(retriever, list):
         parts = [widened(part, k) for part in retriever]
         same = all(new is old for new, old in zip(parts, retriever, strict=True))

@@ -72,12 +72,16 @@ def chat():
 
 def tokens_spent(backend, **options):
     questions = ["Who is Ana's sister?", "Where does Ana live?", "What did Ben run?"]
-    answers = (MemR3(backend, k=3).ask(question, **options) for question in questions)
+    answers = (MemR3(backend).ask(question, **options) for question in questions)
     return sum(answer.usage.context_tokens for answer in answers)
 
 
 def test_an_empty_source_or_a_wrapper_costs_no_tokens(chat):
     memory = stores.memory(chat, embeddings=None)
+    filler = "Ana and Ben went for run {}, and saw where a friend's sister lives."
+    memory.add(
+        [{"speaker": "Rui", "text": filler.format(n), "session": str(n // 9)} for n in range(400)]
+    )
     most = 1.15 * tokens_spent(memory)
     assert 0 < tokens_spent([memory, Memory(embeddings=None)]) <= most
     assert 0 < tokens_spent([listing(), [memory]]) <= most

@@ -54,6 +54,6 @@ def test_the_comparison_prints_a_row_for_each_backend(run, postgres_url, monkeyp
     data.write_text(json.dumps([{"sample_id": "c", "conversation": conversation, "qa": [qa]}]))
     monkeypatch.setenv("DATABASE_URL", postgres_url)
     monkeypatch.setenv("MEMR3_CACHE_DIR", str(tmp_path))
-    rows = run("compare.py", data).splitlines()[2:]
+    rows = run("compare.py", data, "--all").splitlines()[2:]
     assert len(rows) == 12
     assert all(row.split(" | ")[2] == "100.0" for row in rows)
