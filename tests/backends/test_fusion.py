@@ -71,16 +71,17 @@ def chat():
 
 
 def tokens_spent(backend, **options):
-    questions = ["Who is Ana's sister?", "Where does Ana live?", "What did Ben run?"]
+    questions = ["What did Ben run?", "How long did Ben train for the marathon?"]
     answers = (MemR3(backend).ask(question, **options) for question in questions)
     return sum(answer.usage.context_tokens for answer in answers)
 
 
 def test_an_empty_source_or_a_wrapper_costs_no_tokens(chat):
     memory = stores.memory(chat, embeddings=None)
-    filler = "Ana and Ben went for run {}, and saw where a friend's sister lives."
+    text = "Ana and Ben had a quiet day, number {}, with tea and a book.".format
+    days = range(300)  # more than a round takes, so that the reasoner must choose to stop
     memory.add(
-        [{"speaker": "Rui", "text": filler.format(n), "session": str(n // 9)} for n in range(400)]
+        [{"speaker": ("Ana", "Ben")[n % 2], "text": text(n), "session": str(n // 9)} for n in days]
     )
     most = 1.15 * tokens_spent(memory)
     assert 0 < tokens_spent([memory, Memory(embeddings=None)]) <= most
