@@ -37,7 +37,9 @@ def values(file: TextFile, *, progress: bool = False) -> Iterator[Any]:
     else:
         yield from _decoded(file.name, start, 0)
         return
-    if re.match(r"\s*[\[{].*[\]}][ \t]*\n\s*[\[{]", start):  # JSON Lines
+    is_lines = bool(re.match(r"\s*[\[{].*[\]}][ \t]*\n\s*[\[{]", start))
+    del start  # this generator lives as long as the import
+    if is_lines:
         for number, line in enumerate(file.lines(progress=progress)):
             yield from _decoded(file.name, line, number)
     else:
@@ -120,7 +122,7 @@ class _JsonStream:
             start, items, seen = self._chars_read, self._items(depth), []
             for item in items:
                 seen.append(item)
-                if self._chars_read - start > _WHOLE_CHARS:
+                if depth == 1 or self._chars_read - start > _WHOLE_CHARS:
                     yield chain(seen, items)
                     deque(items, maxlen=0)  # whatever the reader left
                     return
