@@ -1,6 +1,10 @@
 """Stored text made safe to show: nothing in it may redraw a terminal or read as other text."""
 
 import re
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from memr3.types import Snippet
 
 # Control codes but tab and newline, direction overrides, and lone surrogates.
 _HARMFUL = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff"
@@ -23,3 +27,9 @@ def one_line(text: str) -> str:
 def printable_json(document: str) -> str:
     """The same JSON value, with those characters written as escapes."""
     return _EITHER.sub(lambda found: f"\\u{ord(found[0]):04x}", document)
+
+
+def chat_title(message: "Snippet") -> str | None:
+    """Return the title of the chat that a message is from, on one line."""
+    title = message.metadata.get("title")
+    return (one_line(title).strip() or None) if isinstance(title, str) else None

@@ -44,6 +44,7 @@ class Match(BaseModel):
     cosine: float | None = None  # with the query, where both have a vector
     place: int | None = None  # among the user's passages, in the order stored
     dated: bool = False  # it was chosen for a date in the query
+    corrected: dict[str, str] = Field(default_factory=dict)  # words as typed, and as searched for
     unread: int | None = None  # real matches of its search that were neither excluded nor returned
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from memr3.cli.terminal import say, say_block
-from memr3.cli.trace import chat_title, who_and_when
+from memr3.cli.trace import who_and_when
+from memr3.printable import chat_title
 
 if TYPE_CHECKING:
     from memr3.types import Snippet

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from memr3.cli.terminal import say, say_block
+from memr3.printable import chat_title
 
 if TYPE_CHECKING:
     from memr3.types import Answer, Evidence, Gap, Snippet, Step
@@ -81,11 +82,6 @@ def who_and_when(item: "Evidence | Snippet") -> list[str]:
     from memr3.text.periods import spell
 
     return [part for part in (item.speaker, item.time and spell(item.time)) if part]
-
-
-def chat_title(message: "Snippet") -> str | None:
-    title = message.metadata.get("title")
-    return title if isinstance(title, str) and title.strip() else None
 
 
 def count(number: int, noun: str) -> str:

@@ -135,19 +135,18 @@ class StepContext:
         self._close_step()
         steps = [*self.earlier, self.step]
         usage = sum((step.usage for step in self.earlier), Usage()) + self.step.usage
-        quoted = (
-            ""
-            if text
-            else quoted_answer(self.question.text, self.tracker.evidence, self.tracker.open_gaps)
+        snippets, tracker = [*self.tracker.snippets, *self.step.snippets], self.tracker
+        quoted = text or quoted_answer(
+            self.question.text, tracker.evidence, tracker.open_gaps, snippets
         )
-        if self.progress["spent"] and not (self.tracker.snippets or self.step.snippets):
+        if self.progress["spent"] and not snippets:
             quoted = NOTHING_READ
         return Answer(
             question=self.question.text,
             text=text or quoted,
             evidence=self.tracker.evidence,
             gaps=self.tracker.open_gaps,
-            snippets=[*self.tracker.snippets, *self.step.snippets],
+            snippets=snippets,
             steps=steps,
             stop_reason=stop_reason,
             usage=usage,

@@ -35,8 +35,12 @@ class Tracker:
     def apply(self, reading: Reading, step: Step) -> None:
         sources = [*step.snippets, *self.snippets]
         # Quotes first, since an inference may name one that comes after it.
-        for finding in sorted(reading.findings, key=lambda f: not f.quote and bool(f.based_on)):
-            self._add_evidence(finding, sources, step)
+        findings = sorted(reading.findings, key=lambda f: not f.quote and bool(f.based_on))
+        for finding, item in [(one, self._add_evidence(one, sources, step)) for one in findings]:
+            if item:  # of two that replace each other, the first stands
+                replaced = self._known(finding.supersedes)
+                spared = [e.id for e in self.evidence if e is item or item.id in e.supersedes]
+                item.supersedes = [id_ for id_ in replaced if id_ not in spared]
         opened = [gap for gap in reading.opened if gap.text.strip()]
         if opened and not self._recorded and not any(gap.parent in self._gaps for gap in opened):
             self._gaps.clear()  # the first reading names the question's parts
@@ -85,21 +89,24 @@ class Tracker:
             [] if any(self._ids.get(label, "") is None for label in labels) else self._known(labels)
         )
 
-    def _add_evidence(self, finding: Finding, sources: Sequence[Snippet], step: Step) -> None:
+    def _add_evidence(
+        self, finding: Finding, sources: Sequence[Snippet], step: Step
+    ) -> Evidence | None:
+        """Return the evidence if it is grounded and new."""
         item = self._ground(finding, sources)
         if item is None:
             step.dropped += 1
             self._ids[finding.label] = None
-            return
+            return None
         for earlier in self.evidence:
             same_source = (earlier.snippet_id, earlier.quote) == (item.snippet_id, item.quote)
             if same_source and (item.quote or earlier.claim == item.claim):
                 self._ids[finding.label] = earlier.id
-                return
-        item.supersedes = self._known(finding.supersedes)
+                return None
         self.evidence.append(item)
         step.evidence.append(item)
         self._ids[finding.label] = item.id
+        return item
 
     def _ground(self, finding: Finding, sources: Sequence[Snippet]) -> Evidence | None:
         next_id, claim = f"e{len(self.evidence) + 1}", finding.claim.strip()

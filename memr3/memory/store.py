@@ -27,6 +27,7 @@ from memr3.memory.ingest.writer import Report, write_messages
 from memr3.memory.layers import backup, fading
 from memr3.memory.layers.facts import Facts
 from memr3.memory.layers.stack import Stack, checked_layers, identity
+from memr3.memory.search import typos
 from memr3.memory.search.reranker import Reranker
 from memr3.memory.search.scope import Search
 from memr3.memory.search.searcher import Searcher
@@ -66,7 +67,7 @@ class Memory:
     """
 
     round_tokens = 1280  # it serves single turns, so five of them would be a thin round
-    supports = frozenset({"user", "session", "since", "until", "speaker", "where", "order"})
+    supports = frozenset("user session since until speaker where order around spread".split())
 
     def __init__(
         self,
@@ -169,7 +170,7 @@ class Memory:
         (start, end), asked_at = parse_period(since, until), parse_time(now, "now")
         request = Request(query, k, frozenset(), user, session, start, end, asked_at)
         request = replace(request, speaker=speaker, where=where, order=order)
-        return self._search(Search.of(request).with_phrases())
+        return self._search(Search.of(request).as_typed())
 
     async def asearch(self, query: str, **options: Any) -> list[Snippet]:
         """`search`, for async code."""
@@ -424,7 +425,8 @@ class Memory:
         self.close()
 
     def _search(self, search: Search) -> list[Snippet]:
-        return self._access.repairing(lambda: self._stack.search(search, self._searcher.search))
+        layered = partial(self._stack.search, messages=self._searcher.search)
+        return self._access.repairing(lambda: typos.respelled_search(self._access, search, layered))
 
 
 async def _in_thread(method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:

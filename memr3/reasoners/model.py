@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from memr3.calls import compute, needs_no_loop
 from memr3.llm.client import ChatClient
+from memr3.reasoners.intent import opening_moves
 from memr3.reasoners.model_prompt import answer_prompt, label, reading_prompt
 from memr3.reasoners.model_reply import SCHEMA, to_reading, to_wording
 from memr3.reasoners.protocol import Reading, Situation
@@ -21,7 +22,7 @@ class ModelReasoner:
 
     @needs_no_loop
     async def plan(self, situation: Situation) -> Sequence[Move]:
-        return []
+        return opening_moves(situation)
 
     @needs_no_loop
     async def read(self, situation: Situation, snippets: Sequence[Snippet]) -> Reading:

@@ -36,6 +36,9 @@ class Vocabulary:
             self._terms |= new
             self._lines += "\n".join(new) + "\n"
 
+    def among(self, terms: Iterable[str]) -> set[str]:
+        return self._terms.intersection(terms)
+
     def forms_of(self, term: str, *, english: bool = False) -> dict[str, float]:
         """Return the term's likeliest other forms, each with the share of letters in common.
 

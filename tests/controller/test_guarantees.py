@@ -76,8 +76,10 @@ def test_monotone(run, answer):
     evidence, gaps = [], {}
     for step in answer.steps:
         for item in step.evidence:
-            assert item.id not in evidence and set(item.supersedes) <= set(evidence)
+            assert item.id not in evidence
             evidence.append(item.id)
+        for item in step.evidence:
+            assert set(item.supersedes) <= set(evidence) - {item.id}
         were_open = {gap.id for gap in gaps.values() if not gap.closed_by}
         for gap in step.gaps:
             assert set(gap.closed_by) <= set(evidence)

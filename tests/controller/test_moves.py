@@ -11,8 +11,9 @@ from memr3.cli.trace import follow, show_answer
 from memr3.reasoners.lexical import LexicalReasoner
 from memr3.testing import ScriptedModel, answer, retrieve
 from memr3.types import Match, Move
-from tests.support.loop import QUESTION, Shelf, actions, ask, endless
+from tests.support.loop import Shelf, actions, ask, endless
 
+QUESTION = "Where did Ana's sister work?"  # about the past, so it opens with one search
 SISTER = {"id": "n1", "from": ["s1"], "quote": "My sister is Rita."}
 NARROW = {"query": "job", "speaker": "Ana", "since": "2024-03-01", "until": "2024-03-31"}
 

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from memr3.cli import options
-from memr3.cli.listing import chat_title, heading
+from memr3.cli.listing import heading
 from memr3.cli.stores import open_store, require_user
 from memr3.cli.terminal import say, say_block
 from memr3.errors import InputError
+from memr3.printable import chat_title
 
 if TYPE_CHECKING:
     from memr3.types import Snippet

@@ -7,15 +7,15 @@ import numpy as np
 from memr3.memory import snippets
 from memr3.memory.access import UserView
 from memr3.memory.search.corpus import Corpus, Mask
-from memr3.memory.search.postings import Rows, StrayPostingError
-from memr3.memory.storage.protocol import Keys
+from memr3.memory.search.postings import Rows
+from memr3.memory.storage.protocol import DamagedError, Keys
 from memr3.types import Snippet
 
 
 def hits_of(view: UserView, rows: Rows) -> list[Snippet]:
     keys = view.cached(Corpus).keys[rows].tolist()
     if len(hits := snippets.passages(view.snapshot, view.user, keys)) < len(rows):
-        raise StrayPostingError("a passage has no message")
+        raise DamagedError.because("a passage has no message")
     return hits
 
 

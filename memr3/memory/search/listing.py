@@ -1,28 +1,40 @@
-"""The messages that really match a query, listed by time."""
+"""Which passages really match a query, and the orders in which they can be listed."""
 
 import numpy as np
 
+from memr3.memory.access import UserView
 from memr3.memory.search.bm25 import Scores, idf
-from memr3.memory.search.corpus import Corpus, Mask
+from memr3.memory.search.corpus import NO_ROW, Corpus, Mask
 from memr3.memory.search.postings import Rows
 from memr3.memory.search.query import Query
-from memr3.memory.storage.protocol import PART_BITS, Snapshot, User
+from memr3.memory.storage.protocol import PART_BITS
 
-REAL_MATCH = 2 / 3  # of the query
+REAL_MATCH = 0.66  # of the query
+_NEIGHBOURS = 3  # on each side
+_SAME_THREAD = 0.8  # of its weight, that a row keeps for each one taken from its thread
+_BESIDE_TAKEN = 0.3  # and for one taken right beside it
 
 
-def shares_of_query(snapshot: Snapshot, user: User, corpus: Corpus, query: Query) -> Scores:
-    """For each row, the share of the query's terms that it holds, the rarer counting for more."""
-    postings = corpus.postings.with_other_forms(snapshot, user, query.terms, corpus.keys)
-    weights = {t: idf(len(rows), len(corpus)) for t, (rows, _) in postings.items() if len(rows)}
-    usual = float(np.mean([*weights.values()])) if weights else 1.0
-    shares, whole = np.zeros(len(corpus), np.float32), 0.0
-    for term, (rows, _) in postings.items():
-        if speakers := query.names.get(term):  # people do not say their own names
-            rows = np.union1d(rows, np.flatnonzero(np.isin(corpus.speaker, speakers)))
-        shares[rows] += weights.get(term, usual)
-        whole += weights.get(term, usual)
-    return shares / np.float32(whole or 1)
+def shares_of_query(view: UserView, query: Query) -> Scores:
+    """For each row, the share of the query's terms that it holds, the rarer counting for more.
+
+    If the query names speakers, a row must be by one of them or mention them.
+    """
+    corpus = view.cached(Corpus)
+    postings = corpus.postings.with_other_forms(view.snapshot, view.user, query.terms, corpus.keys)
+    is_only_who_and_when = (query.named or query.dates) and not query.has_topic
+    topic = [] if is_only_who_and_when else [t for t in query.terms if t not in query.named]
+    found = {term: rows for term in topic if len(rows := postings[term].rows)}
+    weights = [idf(len(rows), len(corpus)) for rows in found.values()]
+    shares = np.full(len(corpus), not topic, np.float32)
+    for rows, weight in zip(found.values(), weights, strict=True):
+        shares[rows] += weight / np.mean(weights) / len(topic)  # an unknown word weighs the mean
+    if query.named:
+        concerned = np.isin(corpus.speaker, query.speakers)
+        for term in query.named.intersection(postings):
+            concerned[postings[term].rows] = True
+        shares *= concerned
+    return shares * bool(query.terms)
 
 
 def by_time(corpus: Corpus, matching: Mask, shares: Scores) -> Rows:
@@ -31,3 +43,31 @@ def by_time(corpus: Corpus, matching: Mask, shares: Scores) -> Rows:
     rows = rows[np.argsort(-shares[rows], kind="stable")]
     rows = rows[np.unique(corpus.keys[rows] >> PART_BITS, return_index=True)[1]]
     return corpus.in_spoken_order(rows)
+
+
+def spread(corpus: Corpus, rows: Rows, weights: Scores, count: int) -> list[int]:
+    """Places in `rows`: the weightiest first, each making way for other stretches of time."""
+    order = np.lexsort((rows, np.nan_to_num(corpus.instant[rows], nan=-np.inf)))
+    position = np.argsort(order)
+    reach = max(1.0, len(rows) / 30)
+    left, taken = weights.astype(np.float64) + 1e-12, []
+    for _ in range(min(count, len(rows))):
+        taken.append(best := int(left.argmax()))
+        left *= 1 - (1 - _BESIDE_TAKEN) * np.exp(-abs(position - position[best]) / reach)
+        left[corpus.thread[rows] == corpus.thread[rows[best]]] *= _SAME_THREAD
+        left[taken] = -1
+    return taken
+
+
+def around(corpus: Corpus, first: int, last: int) -> Rows:
+    """The other rows of the message that has these, then its neighbours, the nearest first."""
+    message = corpus.keys[first] >> PART_BITS
+    start, stop = corpus.keys.searchsorted((message << PART_BITS, (message + 1) << PART_BITS))
+    own = [*range(last + 1, stop), *range(first - 1, start - 1, -1)]
+    thread = corpus.in_spoken_order(np.flatnonzero(corpus.thread == corpus.thread[first]))
+    at = int(np.flatnonzero(thread == start)[0])
+    earlier, later = thread[:at][::-1], thread[at + stop - start :]
+    sides = np.full((_NEIGHBOURS, 2), NO_ROW)
+    for side, rows in enumerate((earlier[:_NEIGHBOURS], later[:_NEIGHBOURS])):
+        sides[: len(rows), side] = rows
+    return np.array([*own, *sides[sides != NO_ROW]], np.int64)

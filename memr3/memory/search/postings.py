@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from memr3.memory.storage.protocol import Keys, Snapshot, User
+from memr3.memory.storage.protocol import DamagedError, Keys, Snapshot, User
 from memr3.text.languages import mostly_english
 from memr3.text.subwords import Vocabulary, has_forms_in_english, is_hash
 
@@ -18,9 +18,6 @@ _MOST_TERMS = 20_000
 _MOST_ROWS_TO_PATCH = 200
 _LANGUAGE_SAMPLE = 100  # passages
 _OTHER_FORM = 0.8  # what it counts for, times the share of letters in common
-
-
-class StrayPostingError(LookupError): ...
 
 
 class Posting(NamedTuple):
@@ -52,7 +49,7 @@ class Postings:
                 found, counts = np.unique(occurrences, return_counts=True)
                 rows = np.searchsorted(keys, found)
                 if not np.array_equal(keys.take(rows, mode="clip"), found):
-                    raise StrayPostingError("the word index names a passage that is not there")
+                    raise DamagedError.because("the word index names a passage that is not there")
                 self._known[term] = Posting(rows, counts.astype(np.float32))
         wanted = {term: self._known[term] for term in terms}
         for oldest in list(islice(self._known, max(0, len(self._known) - _MOST_TERMS))):
@@ -71,6 +68,11 @@ class Postings:
             for term, shares in forms.items()
         }
 
+    def vocabulary(self, snapshot: Snapshot, user: User) -> Vocabulary:
+        if self._vocabulary is None:
+            self._vocabulary = Vocabulary(snapshot.vocabulary(user))
+        return self._vocabulary
+
     def _forms(
         self, snapshot: Snapshot, user: User, term: str, own: Posting, keys: Keys
     ) -> dict[str, float]:
@@ -80,9 +82,7 @@ class Postings:
         is_english = term.isascii() and not is_hash(term) and self._is_english(snapshot, user, keys)
         if is_english and (len(own.rows) or not has_forms_in_english(term)):
             return {}
-        if self._vocabulary is None:
-            self._vocabulary = Vocabulary(snapshot.vocabulary(user))
-        return self._vocabulary.forms_of(term, english=is_english)
+        return self.vocabulary(snapshot, user).forms_of(term, english=is_english)
 
     def _is_english(self, snapshot: Snapshot, user: User, keys: Keys) -> bool:
         if len(keys) > 1.1 * self._language[0]:

@@ -36,14 +36,19 @@ class Search:
         )
         return cls(request, user_name(request.user), within)
 
-    def with_phrases(self) -> Self:
-        """Read the query's quoted words as phrases. A question's quotes are not meant so."""
-        quoted = (tuple(ordered_terms(words)) for words in _QUOTED.findall(self.request.query))
-        return replace(self, phrases=tuple(filter(None, quoted)))
+    def as_typed(self) -> Self:
+        """As a person means a search: quoted words are phrases, and a bare filter lists by time."""
+        request = self.request
+        if self.within and not request.query.strip() and request.order == "relevance":
+            request = replace(request, order="oldest")
+        quoted = (tuple(ordered_terms(words)) for words in _QUOTED.findall(request.query))
+        return replace(self, request=request, phrases=tuple(filter(None, quoted)))
 
     @property
     def is_listing(self) -> bool:
-        return self.request.order != "relevance" or not self.request.query.strip()
+        request = self.request
+        is_plain = request.order == "relevance" and request.around is None and not request.spread
+        return not (is_plain and request.query.strip())
 
 
 def rows_in_scope(view: UserView, search: Search) -> Mask | None:

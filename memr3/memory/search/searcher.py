@@ -13,12 +13,11 @@ from memr3.memory.search import moves
 from memr3.memory.search.bm25 import Scores
 from memr3.memory.search.corpus import Corpus
 from memr3.memory.search.hits import hits_of, unseen
-from memr3.memory.search.postings import Rows, StrayPostingError
+from memr3.memory.search.postings import Rows
 from memr3.memory.search.query import read_query
 from memr3.memory.search.ranker import Pool, chances, gather, log_odds, worth
 from memr3.memory.search.reranker import RERANKED, Reranker, reranked
 from memr3.memory.search.scope import Search, rows_in_scope
-from memr3.memory.storage.protocol import DamagedError
 from memr3.types import Match, Snippet
 
 SMALL_BACKLOG = 1000  # passages that a search embeds itself: a few seconds' work
@@ -42,12 +41,9 @@ class Searcher:
         self._access, self._embedder, self._reranker = access, embedder, reranker
 
     def search(self, search: Search) -> list[Snippet]:
-        try:
-            if search.is_listing:
-                return moves.listed(self._access, search, self._ranked)
-            return self._ranked(search)
-        except StrayPostingError as error:
-            raise DamagedError.at(self._access.storage.name, error) from None
+        if search.is_listing:
+            return moves.listed(self._access, search, self._ranked)
+        return self._ranked(search)
 
     def query_vector(self, search: Search) -> Vector | None:
         """The query's vector, if this user's passages have any. A small backlog gets them first."""
@@ -84,7 +80,7 @@ class Searcher:
             if len(vector) != corpus.vectors.dimension:
                 self._embedder.confirm(snapshot, len(vector))
                 vector = None  # the vectors were dropped a moment ago, or could not be stored
-        query = read_query(request.query, request.now, corpus)
+        query = read_query(request.query, request.now, corpus, request.me)
         wanted = request.k + len(request.exclude)
         pool = gather(view, corpus, query, vector, rows_in_scope(view, search), wanted)
         return pool if len(pool.rows) else None

@@ -41,9 +41,9 @@ class DamagedError(StoreError):
     """Part of the store is unreadable. If that part is an index, it can be rebuilt."""
 
     @classmethod
-    def at(cls, store: object, cause: object) -> Self:
+    def because(cls, cause: object, store: str | None = None) -> Self:
         return cls(
-            f"the store at {store} is damaged ({cause}). "
+            f"the store{f' at {store}' if store else ''} is damaged ({cause}). "
             "Restore it from a backup, or import into a new path."
         )
 

@@ -1,15 +1,20 @@
 """The policy: what counts as settled, and when another search is worth its tokens."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from memr3.calls import compute, needs_no_loop
 from memr3.reader.asked import Asked, Terms
 from memr3.reasoners.extractive import quoted_answer
+from memr3.reasoners.intent import opening_moves, read_intent
 from memr3.reasoners.lexical.choosing import choose, quote
 from memr3.reasoners.lexical.clues import Clue, read_clues
+from memr3.reasoners.lexical.listings import listed_reading
 from memr3.reasoners.lexical.queries import bridge, hop, in_other_words, topic
+from memr3.reasoners.lexical.updates import with_differences
 from memr3.reasoners.protocol import Finding, NewGap, Reading, Reasoner, Situation
 from memr3.text.followup import standalone
+from memr3.text.questions import without_request_words
 from memr3.text.words import key_words, terms
 from memr3.types import Move, Snippet
 
@@ -29,22 +34,36 @@ class LexicalReasoner:
 
     @needs_no_loop
     async def plan(self, situation: Situation) -> Sequence[Move]:
-        return []
+        return opening_moves(situation)
 
     @needs_no_loop
     async def read(self, situation: Situation, snippets: Sequence[Snippet]) -> Reading:
-        return await compute(lambda: _Review(situation, snippets).reading())
+        return await compute(_reading, situation, snippets)
 
     @needs_no_loop
     async def reflect(self, situation: Situation, reread: Sequence[Snippet]) -> Reading:
         """Every reading looks at all that the run has seen, so this only finds another query."""
-        return await compute(lambda: _Review(situation, []).reading())
+        return await compute(_reading, situation, [])
 
     @needs_no_loop
     async def answer(self, situation: Situation) -> str:
         if self._wording:
             return await self._wording.answer(situation)
-        return quoted_answer(situation.question, situation.evidence, situation.gaps)
+        return quoted_answer(situation.question, situation.evidence, situation.gaps, situation.seen)
+
+
+def _reading(situation: Situation, new: Sequence[Snippet]) -> Reading:
+    intent = read_intent(situation, [*situation.seen, *new])
+    if listed := listed_reading(intent, situation, new):
+        return listed
+    # The review takes one plain search for each round.
+    rounds = [
+        [m for m in moves if not m.is_listing][-1:] or moves[:1] for moves in situation.rounds
+    ]
+    is_listed = "order" in situation.supports
+    question = intent.as_fact if is_listed else without_request_words(intent.question)
+    alone = replace(situation, question=question, history=(), rounds=rounds)
+    return with_differences(_Review(alone, new).reading(), intent, situation, new)
 
 
 class _Review:

@@ -46,7 +46,7 @@ def explain(error: sqlite3.Error, name: str) -> StoreError:
     if code == sqlite3.SQLITE_NOTADB:
         return not_a_store(name)
     if code == sqlite3.SQLITE_CORRUPT or _BROKEN_TABLE.search(str(error)):
-        return DamagedError.at(name, error)
+        return DamagedError.because(error, name)
     if code == sqlite3.SQLITE_READONLY:
         return read_only(name)
     if code == sqlite3.SQLITE_BUSY:

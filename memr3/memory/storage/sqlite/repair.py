@@ -39,7 +39,7 @@ def rebuild(database: Database, *, unless_changed_since: int | None = None) -> N
         schema.migrate(db, schema.version_of(db, database.name))
         sources = {t for t, _ in schema.objects().values() if not _is_index(t)} - _EMBEDDED
         if lost := _broken(db, sources):
-            raise DamagedError.at(database.name, f"its table {lost[0]} cannot be read")
+            raise DamagedError.because(f"its table {lost[0]} cannot be read", database.name)
         for name, (_, sql) in schema.objects().items():
             if name not in _names(db):  # FTS5 makes its own tables on the way
                 db.execute(sql)

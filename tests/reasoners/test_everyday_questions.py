@@ -1,0 +1,165 @@
+"""Now, first, last, that day, how many and overall, with no model. The chats are invented."""
+
+import pytest
+
+from memr3 import Memory, MemR3, Request
+from memr3.text.intents import kind_of, topic_of
+from tests.support.stores import LONG, chat, ids
+
+CODE = "def area(r):\n    return 3.14 * r * r"
+SAID = [
+    ("port1", "Ana", "2024-01-09", "The staging database is on port 5433."),
+    ("boiler", "Ana", "2024-03-05", "The boiler broke."),
+    ("oh", "Ben", "2024-03-05", "Oh no!"),
+    ("bye", "Ana", "2024-03-07", "Great talking to you, talk tomorrow!"),
+    ("pot1", "Ana", "2024-04-01", "I tried pottery."),
+    ("date", "Ben", "2024-04-09", "I went on a first date."),
+    ("pot2", "Ana", "2024-05-09", "My pottery bowl cracked in the kiln."),
+    ("pot3", "Ben", "2024-06-09", "Pottery must be hard on the wrists."),
+    ("port2", "Ben", "2024-06-19", "The staging database moved to port 6543."),
+    ("code", "Ben", "2024-06-19", f"Here is the circle snippet:\n{CODE}"),
+    ("vet", "Ana", "2024-06-20", "My job is nursing animals at the zoo."),
+    ("plumber", "Ben", "2024-06-20", "My job is plumbing."),
+    ("art", "Ana", "2024-06-21", "I love Kandinsky."),
+    ("tease", "Ben", "2024-06-21", "Ana, you would."),
+]
+
+
+@pytest.fixture(scope="module")
+def memory():
+    with Memory(embeddings=None) as opened:
+        opened.add([m | {"speaker": ("Cy", "Di")[n % 2]} for n, m in enumerate(chat(200))])
+        opened.add(
+            {"id": id_, "speaker": who, "time": day, "session": day, "text": text}
+            | {"metadata": {"title": "Flat\nmates"}}
+            for id_, who, day, text in SAID
+        )
+        yield opened
+
+
+def cited(answer):
+    return [item.snippet_id for item in answer.evidence if item.quote]
+
+
+@pytest.mark.parametrize(
+    ("question", "expected"),
+    [
+        ("what did we talk about on march 5", ["boiler"]),
+        ("Remind me what we chatted about on the 5th of March 2024.", ["boiler"]),
+        ("What did Ana say yesterday?", ["art"]),
+        ("when did I first mention pottery", ["pot1"]),
+        ("When did we start talking about pottery?", ["pot1"]),
+        ("When was the last time pottery came up?", ["pot3"]),
+        ("when did Ana last talk about pottery", ["pot2"]),
+        ("上次说到pottery是什么时候", ["pot3"]),
+        ("what's the last thing ana said", ["art"]),
+        ("What did Ben write to me last?", ["tease"]),
+        ("How many times did we talk about pottery?", ["pot1", "pot2", "pot3"]),
+        ("How often has Ana mentioned pottery?", ["pot1", "pot2"]),
+    ],
+)
+def test_a_question_about_time_gets_the_right_turns(memory, question, expected):
+    answer = MemR3(memory).ask(question, now="2024-06-22")
+    assert (cited(answer), answer.stop_reason) == (expected, "complete")
+    assert "Not found" not in answer.text
+
+
+@pytest.mark.parametrize(
+    "question", ["What did we discuss on 3 December 2021?", "when did I first mention skydiving"]
+)
+def test_an_empty_listing_is_not_filled_with_near_misses(memory, question):
+    assert MemR3(memory).ask(question).text.startswith("Not mentioned")
+
+
+def test_a_follow_up_keeps_the_topic(memory):
+    history = [("user", "when did I first mention pottery"), ("assistant", "On 1 April.")]
+    assert cited(MemR3(memory).ask("And when was the last time?", history=history)) == ["pot3"]
+
+
+def test_what_holds_now_leads_and_the_rest_is_shown_as_earlier(memory):
+    assert MemR3(memory).ask("What port is the staging database on?").text.splitlines() == [
+        'Ben, 19 June 2024, in "Flat mates": "The staging database moved to port 6543." [e1]',
+        'Earlier: Ana, 9 January 2024, in "Flat mates": "The staging database is on port 5433."'
+        " [e2]",
+    ]
+
+
+def test_a_denial_is_quoted_beside_what_it_denies_and_replaces_nothing():
+    with Memory(embeddings=None) as memory:
+        memory.add({"id": "a", "text": "I sailed in my third regatta.", "time": "2024-01-01"})
+        memory.add({"id": "b", "text": "I have never sailed.", "time": "2024-05-01"})
+        answer = MemR3(memory).ask("Have I ever sailed?")
+    assert set(cited(answer)) == {"a", "b"} and "Earlier" not in answer.text
+    assert "contradict" in answer.text
+
+
+@pytest.mark.parametrize(("me", "expected"), [("Ana", "vet"), ("Ben", "plumber")])
+def test_me_says_whose_words_count(memory, me, expected):
+    assert cited(MemR3(memory).ask("what's my job", me=me))[0] == expected
+    assert memory.retrieve(Request("what's my job", me=me))[0].id == expected
+
+
+def test_a_count_is_exact_beyond_one_round_and_says_what_it_counts(memory):
+    controller = MemR3(memory)
+    text = controller.ask("how many times did we mention the weather").text
+    assert '200 messages match "weather"' in text and "counts mentions" in text
+    assert "\n100 messages" in controller.ask("How many times did Di mention lunch?").text
+
+
+def test_a_summary_is_dated_extracts_from_across_one_persons_chats(memory):
+    answer = MemR3(memory).ask("summarise my chat with Ana")
+    assert {"port1", "art"} <= set(cited(answer)) <= {said[0] for said in SAID} - {"bye", "oh"}
+    lines = answer.text.splitlines()
+    assert "9 January" in lines[0] and "21 June" in lines[-1]
+
+
+def test_a_typing_mistake_is_mended_and_shown(memory):
+    answer = MemR3(memory).ask("kandinksy")
+    assert cited(answer) == ["art"] and 'for "Kandinsky", not "kandinksy"' in answer.text
+    assert memory.search("Kandinksy's")[0].match.corrected == {"Kandinksy": "Kandinsky"}
+    assert memory.search("kandinksy", user="other") == memory.search("toiler") == []
+
+
+def test_code_keeps_its_lines(memory):
+    assert CODE in MemR3(memory).ask("Show me the circle snippet").text
+
+
+def test_a_backend_that_cannot_list_gives_its_earliest_and_claims_no_more(memory):
+    answer = MemR3(lambda query, k: memory.search(query, k=k)).ask(
+        "When did I first mention pottery?"
+    )
+    assert answer.steps[0].query == "pottery"
+    assert cited(answer) == ["pot1"] and answer.stop_reason != "complete"
+
+
+def test_reading_around_a_hit_stays_in_scope():
+    with Memory(embeddings=None) as memory:
+        memory.add(
+            [*chat(10), {"id": "long", "text": LONG, "time": "2024-01-01T04:30"}], session="s0"
+        )
+        around = memory.retrieve(Request("", 20, frozenset({"long#1"}), around="long#3"))
+        own = [id_ for id_ in ids(around) if "#" in id_]
+        assert own[0] == "long#4" and own[-1] == "long#2"
+        assert ids(around)[len(own) :] == ["m4", "m5", "m3", "m6", "m2", "m7"]
+        assert ids(memory.retrieve(Request("", 9, speaker="Ben", around="m0"))) == ["m1", "m3"]
+        assert memory.retrieve(Request("", around="gone")) == []
+
+
+@pytest.mark.parametrize(
+    ("question", "kind", "topic"),
+    [
+        ("When does my first sprint end?", "now", "first sprint end"),
+        ("What did I wear the first time we met?", "fact", "wear met"),
+        ("What did Ana cook last week?", "fact", "Ana cook last week"),
+        ("Who did Ana have dinner with on 3 May?", "fact", "Ana dinner 3 May"),
+        ("How many days passed between the move and the party?", "fact", "passed move party"),
+        ("How should I store flour?", "fact", "store flour"),
+        ("When did I last walk the dog?", "last", "walk dog"),
+        ("When did I first mention my first date?", "first", "first date"),
+        ("Walk me through, in what order, the kitchen repairs", "sequence", "kitchen repairs"),
+        ("How has my app development progressed?", "summary", "app development"),
+        ("How many concerts have I been to?", "count", "concerts"),
+    ],
+)
+def test_a_questions_kind_and_topic(question, kind, topic):
+    assert (kind_of(question, None), topic_of(question)) == (kind, topic)
