@@ -1,3 +1,8 @@
+import json
+import re
+from functools import partial
+
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -14,6 +19,11 @@ PIECES = [
     "\n\n",
     "1, " * 70,
     "🙂" * 40,
+    '{"a": [',
+    '"b": 1, ' * 40,
+    "]}",
+    "\n```\n",
+    "if x:\n    y();\n" * 30,
 ]
 
 
@@ -39,3 +49,29 @@ def test_one_long_reply_cannot_eat_the_budget(memory):
     answer = MemR3(memory, token_budget=400).ask("What colour is my library card?")
     assert answer.evidence[0].snippet_id == "mine"
     assert answer.usage.context_tokens <= 400
+
+
+ROWS = [{"id": n, "name": f"Dr. No. {n}, of {{it}}", "tags": ["a", "b"]} for n in range(60)]
+FUNCTIONS = [
+    f"@cached\ndef f{n}(x):\n    y = x + {n}\n\n    if y:\n        return y. real\n    return 0\n"
+    for n in range(30)
+]
+
+
+@pytest.mark.parametrize(
+    "write", [json.dumps, repr, partial(json.dumps, indent=2), lambda rows: json.dumps(rows)[:-9]]
+)
+@pytest.mark.parametrize("frame", ["The tool f succeeded (it worked):\n%s", "```json\n%s\n```"])
+def test_json_is_cut_between_its_records(write, frame):
+    text = frame % write({"rows": ROWS})
+    first, *rest = (text[start:stop] for start, stop in split(text))
+    assert "rows" in first and len(rest) > 3
+    assert all(re.match(r"""\{\s*["']id["']: \d+,""", part) for part in rest)
+
+
+@pytest.mark.parametrize("frame", ["%s", "Here it is.\n```python\n%s```\n"])
+def test_code_is_cut_between_its_functions(frame):
+    text = frame % "\n\n".join(FUNCTIONS)
+    parts = [text[start:stop] for start, stop in split(text)]
+    assert len(parts) > 3
+    assert all(any(function in part for part in parts) for function in FUNCTIONS)

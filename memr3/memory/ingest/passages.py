@@ -7,7 +7,8 @@ from itertools import pairwise
 from math import ceil
 
 from memr3.llm.tokens import estimate_tokens
-from memr3.text.sentences import Span, short_spans
+from memr3.text.blocks import units
+from memr3.text.sentences import Span
 from memr3.text.words import terms
 
 INDEX_VERSION = 2  # raise it when splitting, terms or traits change: stores then index afresh
@@ -53,7 +54,7 @@ def passages_of(text: str) -> Iterator[Passage]:
 
 
 def split(text: str) -> list[Span]:
-    """Spans that cover the text. A long one is cut at sentence ends, into parts of like size."""
+    """Return spans that cover the text. A long one is cut between `units`, into like parts."""
     if len(text) * 2 < LONGEST_WHOLE_TOKENS or (text.isascii() and len(text) < 340):
         return [(0, len(text))]  # too short to be worth counting
     tokens = estimate_tokens(text)
@@ -61,7 +62,7 @@ def split(text: str) -> list[Span]:
         return [(0, len(text))]
     size = tokens / ceil(tokens / PASSAGE_TOKENS)
     starts, filled = [0], 0
-    for start, stop in short_spans(text, _is_short):
+    for start, stop in units(text, _is_short):
         cost = estimate_tokens(text[start:stop])
         if filled and filled + cost / 2 > size:
             starts.append(start)
