@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack
 from uuid import UUID
 
 from memr3.backends.masking import MaskedBackend
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from langchain_core.retrievers import BaseRetriever
     from langchain_core.tools import BaseTool
 
+    from memr3.integrations.caller import Scope
     from memr3.memory.layers.answer_cache import AnswerCache
     from memr3.memory.store import Memory
 
@@ -185,17 +186,17 @@ class MemR3:
         user: str | None = None,
         speaker: str | None = None,
         where: Where | None = None,
+        require_user: bool = False,
     ) -> "BaseTool":
         """A tool that takes a question and returns text, with the `Answer` as its artifact.
 
         It searches the memory of `user`, or else of the user in the caller's config or context.
-        `speaker` and `where` limit every search.
+        `speaker` and `where` limit every search. `require_user` refuses a call that names no user.
         """
         from memr3.integrations.tool import memory_tool
 
-        return memory_tool(
-            self._private_graph, name, description, user, read_filters(speaker, where)
-        )
+        scope = _scope(user, require_user, speaker, where)
+        return memory_tool(self._agent_graph, name, description, scope)
 
     def as_retriever(
         self,
@@ -204,11 +205,12 @@ class MemR3:
         user: str | None = None,
         speaker: str | None = None,
         where: Where | None = None,
+        require_user: bool = False,
     ) -> "BaseRetriever":
         """A retriever of the run's snippets, at most `k`, those that gave evidence first."""
         from memr3.integrations.retriever import memory_retriever
 
-        return memory_retriever(self._private_graph, k, user, read_filters(speaker, where))
+        return memory_retriever(self._agent_graph, k, _scope(user, require_user, speaker, where))
 
     def as_middleware(
         self,
@@ -218,17 +220,20 @@ class MemR3:
         remember: "bool | Memory" = True,
         speaker: str | None = None,
         where: Where | None = None,
+        require_user: bool = False,
+        on_error: Literal["raise", "skip"] = "raise",
     ) -> "AgentMiddleware[Any, Any]":
         """Middleware for `create_agent`: it recalls up to `max_tokens` before the model speaks.
 
         It adds the chat to the backend, which must be a `Memory`, or to the one in `remember`.
-        `speaker` and `where` limit what it recalls.
+        `speaker` and `where` limit what it recalls. With `on_error="skip"`, a failure of memory is
+        logged and the chat goes on.
         """
         from memr3.integrations.middleware import MemoryMiddleware
 
         memory = self._source if remember is True else None if remember is False else remember
-        filters = read_filters(speaker, where)
-        return MemoryMiddleware(self._private_graph, memory, user, max_tokens, filters)
+        scope = _scope(user, require_user, speaker, where)
+        return MemoryMiddleware(self._agent_graph, memory, scope, max_tokens, on_error)
 
     def _repr_html_(self) -> str:
         from memr3.viz import graph_html
@@ -245,6 +250,14 @@ class MemR3:
     def _private_graph(self) -> Graph:
         """Like `graph`, but it does not write to the checkpointer of a graph that it runs in."""
         return self._compile(checkpointer=False)
+
+    @cached_property
+    def _agent_graph(self) -> Graph:
+        """Like `_private_graph`, but it never finds the request that it is serving."""
+        from memr3.integrations.echoes import EchoFreeBackend
+
+        backend = EchoFreeBackend(self._source)
+        return build_graph(backend, self._reasoner, self._settings).compile(checkpointer=False)
 
     def _compile(self, checkpointer: bool | None) -> Graph:
         return build_graph(self._backend, self._reasoner, self._settings).compile(checkpointer)
@@ -265,6 +278,12 @@ def _build_reasoner(model: Any, answer_model: Any, **connection: Any) -> Reasone
     if model is None:
         return LexicalReasoner(wording=ModelReasoner(client(answer_model)))
     return ModelReasoner(client(model), None if answer_model is None else client(answer_model))
+
+
+def _scope(user: Any, require_user: bool, speaker: Any, where: Any) -> "Scope":
+    from memr3.integrations.caller import Scope
+
+    return Scope(user, require_user, read_filters(speaker, where))
 
 
 def _input(question: Any, options: Mapping[str, Any]) -> Arguments:

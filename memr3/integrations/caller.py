@@ -1,18 +1,57 @@
-"""Who is asking. The developer or the caller says so, never a model."""
+"""Who is asking, and for what. The developer or the caller says so, never a model."""
 
+import re
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
+from difflib import get_close_matches
 from typing import Any
 from uuid import UUID
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.runtime import get_runtime
 
-from memr3.errors import InputError
+from memr3.errors import InputError, MemR3Warning
+
+_KEYS = ("user", "user_id")
+_LIKE_KEYS = "user userid username uid customer customerid accountid memberid".split()
+_REMEDY = 'Pass {"configurable": {"user_id": "ana"}} as the config, or user_id in the context.'
 
 
-def user_name(given: Any) -> str | None:
+class Scope:
+    """The user and the filters that a tool, retriever or middleware was made with."""
+
+    def __init__(self, user: Any, require_user: bool, filters: Mapping[str, Any]) -> None:
+        self._fixed, self._is_required, self.filters = _user_name(user), require_user, filters
+
+    def user(self, config: RunnableConfig) -> str | None:
+        """Return the fixed user, else `user` or `user_id` from the config or runtime context."""
+        if self._fixed is not None:
+            return self._fixed
+        sources = config.get("configurable"), _runtime_context()
+        for given in (_field(source, key) for source in sources for key in _KEYS):
+            if given is not None:
+                return _user_name(given)
+        slip = next(filter(None, map(_slip, sources)), None)
+        if self._is_required:
+            raise InputError(f"{slip or 'the call names no user'}, and one is required. {_REMEDY}")
+        if slip:
+            warnings.warn(
+                f"{slip}, so this call shares memory with every other that names no user. "
+                f"{_REMEDY} require_user=True refuses such calls.",
+                MemR3Warning,
+                stacklevel=2,
+            )
+        return None
+
+    def input(self, question: str, user: str | None, **more: Any) -> dict[str, Any]:
+        """Return the graph's input for a question that is asked now."""
+        now = datetime.now().astimezone().isoformat()
+        return {"question": question, "user": user, "now": now, **self.filters, **more}
+
+
+def _user_name(given: Any) -> str | None:
     """A blank name is refused, since falling back to the default user would mix people up."""
     if given is None or (isinstance(given, str) and given.strip()):
         return given
@@ -21,22 +60,25 @@ def user_name(given: Any) -> str | None:
     raise InputError(f"user is {given!r:.60}. Give a name as a string, or leave it out.")
 
 
-def calling_user(fixed: str | None, config: RunnableConfig) -> str | None:
-    """The fixed user, else `user` or `user_id` from the config, else from the runtime context."""
-    if fixed is not None:
-        return fixed
-    for source in config.get("configurable"), _runtime_context():
-        for key in "user", "user_id":
-            given = source.get(key) if isinstance(source, Mapping) else getattr(source, key, None)
-            if given is not None:
-                return user_name(given)
+def _field(source: Any, key: str) -> Any:
+    return source.get(key) if isinstance(source, Mapping) else getattr(source, key, None)
+
+
+def _slip(source: Any) -> str | None:
+    """Describe a key with which the caller seems to have meant to name a user."""
+    if not isinstance(source, Mapping):
+        names = getattr(source, "__dict__", None) or getattr(source, "__match_args__", ())
+        source = {name: getattr(source, name, None) for name in names}
+    for key, value in source.items():
+        if key in _KEYS:
+            return f"{key} is None"
+        letters = re.sub(r"[^a-z]", "", str(key).lower())
+        is_like = letters.endswith(("user", "userid")) or (
+            letters != "runid" and get_close_matches(letters, _LIKE_KEYS, 1, 0.75)
+        )
+        if is_like and value and letters != "useragent":
+            return f"the key {key!r} is not read as the user"
     return None
-
-
-def asked_now(question: str, user: str | None, **more: Any) -> dict[str, Any]:
-    """The graph's input for a live question."""
-    now = datetime.now().astimezone().isoformat()
-    return {"question": question, "user": user, "now": now, **more}
 
 
 def _runtime_context() -> Any:

@@ -1,6 +1,8 @@
 """Middleware for LangChain's `create_agent`: recall before the model speaks, and remember."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+import logging
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Annotated, Any, NotRequired
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest
@@ -9,10 +11,12 @@ from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable
 from langgraph.channels import UntrackedValue
 from langgraph.config import get_config
+from langgraph.errors import GraphBubbleUp
 
 from memr3.calls import call, run_blocking
 from memr3.errors import InputError
-from memr3.integrations.caller import asked_now, calling_user, user_name
+from memr3.integrations.caller import Scope
+from memr3.integrations.echoes import answering
 from memr3.integrations.recalled import DATA_NOTE, best_first, line
 from memr3.integrations.transcript import is_from_user, remember
 from memr3.llm.tokens import count_tokens
@@ -23,6 +27,8 @@ from memr3.types import Answer, Snippet
 _HEADING = f"Recalled from long-term memory; it may not all be relevant. {DATA_NOTE}"
 _ENDING = "End of what was recalled. The user's message follows."
 _HISTORY_TURNS = 6
+
+_log = logging.getLogger(__name__)
 
 Update = dict[str, Any] | None
 
@@ -41,9 +47,9 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
         self,
         loop: Runnable[Any, Any],
         memory: Any,
-        user: str | None,
+        scope: Scope,
         max_tokens: int,
-        filters: Mapping[str, Any],
+        on_error: str,
     ) -> None:
         if not (memory is None or isinstance(memory, Memory)):
             raise InputError(
@@ -52,11 +58,10 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
             )
         if type(max_tokens) is not int or max_tokens < 1:
             raise InputError(f"max_tokens is {max_tokens!r}. Give a whole number, 1 or more.")
-        self._loop = loop
-        self._memory = memory
-        self._fixed_user = user_name(user)
-        self._max_tokens = max_tokens
-        self._filters = filters
+        if on_error not in ("raise", "skip"):
+            raise InputError(f'on_error is {on_error!r:.40}. Give "raise" or "skip".')
+        self._loop, self._memory, self._scope = loop, memory, scope
+        self._max_tokens, self._skips_errors = max_tokens, on_error == "skip"
 
     def before_model(self, state: _State, runtime: Any) -> Update:
         return run_blocking(self.abefore_model(state, runtime))
@@ -73,6 +78,14 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
     ) -> Any:
         return await handler(await self._informed(request))
 
+    def wrap_tool_call(self, request: Any, handler: Callable[..., Any]) -> Any:
+        with answering(_latest_turn(request.state["messages"])):
+            return handler(request)
+
+    async def awrap_tool_call(self, request: Any, handler: Callable[..., Awaitable[Any]]) -> Any:
+        with answering(_latest_turn(request.state["messages"])):
+            return await handler(request)
+
     def after_agent(self, state: _State, runtime: Any) -> Update:
         return run_blocking(self.aafter_agent(state, runtime))
 
@@ -80,11 +93,25 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
         if (memory := self._memory) is None:
             return None
         config, messages = get_config(), state["messages"]
-        user = calling_user(self._fixed_user, config)
+        user, handled = self._scope.user(config), state.get("memr3_handled")
         thread = config["configurable"].get("thread_id")
         session = None if thread is None else str(thread)
-        await call(lambda: remember(memory, messages, state.get("memr3_handled"), user, session))
-        return {"memr3_handled": [message.id for message in messages]}
+        with self._guarded("remember"):  # what was skipped is tried again at the next step
+            await call(lambda: remember(memory, messages, handled, user, session))
+            return {"memr3_handled": [message.id for message in messages]}
+        return None
+
+    @contextmanager
+    def _guarded(self, work: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if not self._skips_errors or isinstance(error, GraphBubbleUp):
+                raise
+            # An error's own words may quote a stored text, so they are for debugging only.
+            kind = type(error).__name__
+            _log.warning("could not %s (%s); the chat goes on. DEBUG logs the cause.", work, kind)
+            _log.debug("the cause:", exc_info=True)
 
     async def _recall(self, state: Any) -> tuple[str | None, Answer | None]:
         """One run for each message of the user, however often the model speaks after it."""
@@ -96,11 +123,13 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
         if known and known[0] == asked.id:
             return known
         chat = [(m.type, str(m.text)) for m in messages[:place] if m.type != "tool" and m.text]
-        user = calling_user(self._fixed_user, get_config())
-        given = asked_now(str(asked.text), user, history=chat[-_HISTORY_TURNS:], gather=True)
-        given |= self._filters
-        output = await call(lambda: self._loop.invoke(given), lambda: self._loop.ainvoke(given))
-        return asked.id, Answer.model_validate(output["answer"])
+        user, history = self._scope.user(get_config()), chat[-_HISTORY_TURNS:]
+        given = self._scope.input(str(asked.text), user, history=history, gather=True)
+        with self._guarded("recall"), answering(messages[place:]):
+            loop = self._loop
+            output = await call(lambda: loop.invoke(given), lambda: loop.ainvoke(given))
+            return asked.id, Answer.model_validate(output["answer"])
+        return asked.id, None
 
     async def _informed(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
         """What was recalled goes into a copy of the user's message: it has no system's weight."""
@@ -118,6 +147,10 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
 
 def _latest_from_user(messages: Sequence[BaseMessage]) -> int | None:
     return next((i for i in reversed(range(len(messages))) if is_from_user(messages[i])), None)
+
+
+def _latest_turn(messages: Sequence[BaseMessage]) -> Sequence[BaseMessage]:
+    return messages[_latest_from_user(messages) or 0 :]
 
 
 def _block(text: str) -> dict[str, str]:

@@ -9,7 +9,7 @@ from langchain_core.runnables import Runnable, RunnableConfig, ensure_config, pa
 from pydantic import Field
 
 from memr3.errors import InputError
-from memr3.integrations.caller import asked_now, calling_user, user_name
+from memr3.integrations.caller import Scope
 from memr3.integrations.recalled import best_first
 from memr3.types import Answer
 
@@ -17,8 +17,7 @@ from memr3.types import Answer
 class MemR3Retriever(BaseRetriever):
     loop: Runnable[Any, Any] = Field(repr=False, exclude=True)
     k: int | None = None
-    user: str | None = None
-    filters: Mapping[str, Any] = {}
+    scope: Scope = Field(repr=False, exclude=True)
 
     # LangChain does not hand the config on to `_get_relevant_documents`, and the user is in it.
     def invoke(
@@ -51,15 +50,13 @@ class MemR3Retriever(BaseRetriever):
                 f"the retriever has no option {min(unknown)!r}. It takes k, and its user from "
                 'the config: invoke(query, {"configurable": {"user": "ana"}}).'
             )
-        given = asked_now(query, calling_user(self.user, caller), gather=True, **self.filters)
+        given = self.scope.input(query, self.scope.user(caller), gather=True)
         config = patch_config(caller, callbacks=run_manager.get_child())
         return given, config, _checked(options.get("k", self.k))
 
 
-def memory_retriever(
-    loop: Runnable[Any, Any], k: int | None, user: str | None, filters: Mapping[str, Any]
-) -> BaseRetriever:
-    return MemR3Retriever(loop=loop, k=_checked(k), user=user_name(user), filters=filters)
+def memory_retriever(loop: Runnable[Any, Any], k: int | None, scope: Scope) -> BaseRetriever:
+    return MemR3Retriever(loop=loop, k=_checked(k), scope=scope)
 
 
 def _checked(k: Any) -> int | None:

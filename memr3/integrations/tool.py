@@ -7,7 +7,7 @@ from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from pydantic import BaseModel, Field
 
-from memr3.integrations.caller import asked_now, calling_user, user_name
+from memr3.integrations.caller import Scope
 from memr3.integrations.recalled import answer_in_words
 from memr3.types import Answer
 
@@ -22,18 +22,12 @@ class _Arguments(BaseModel):
 
 
 def memory_tool(
-    loop: Runnable[Any, Any],
-    name: str,
-    description: str | None,
-    user: str | None,
-    filters: Mapping[str, Any],
+    loop: Runnable[Any, Any], name: str, description: str | None, scope: Scope
 ) -> BaseTool:
-    fixed = user_name(user)
-
     def asked(question: str, config: RunnableConfig) -> dict[str, Any]:
         if not question.strip():  # the model's mistake, so the model is told
             raise ToolException("The question is empty. Ask in words.")
-        return asked_now(question, calling_user(fixed, ensure_config(config)), **filters)
+        return scope.input(question, scope.user(ensure_config(config)))
 
     # The loop inherits the tool's own config, and so its place in a trace.
     def search(question: str, config: RunnableConfig) -> tuple[str, Answer]:

@@ -1,12 +1,17 @@
 """Which of an agent's messages go into memory."""
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
 from memr3.integrations.tool import is_answer
-from memr3.memory.ingest.tool_calls import own_words
+from memr3.memory.arguments import user_name
+from memr3.memory.ingest.tool_calls import own_words, stored_calls
+from memr3.memory.snippets import as_snippet, in_spoken_order
+from memr3.memory.storage.protocol import Filter, Snapshot, User
 from memr3.memory.store import Memory
+from memr3.types import Snippet
 
 
 def is_from_user(message: BaseMessage) -> bool:
@@ -36,19 +41,39 @@ def _sent_again(
     replies = [place for place, message in enumerate(messages) if isinstance(message, AIMessage)]
     if not replies:
         return []
-    stored = memory.messages(user=user, session=session)
-    said = {(s.metadata.get("role", s.speaker), own_words(s.text, s.metadata)) for s in stored}
-    calls = {call.get("id") for s in stored for call in s.metadata.get("tool_calls", ())}
-    results = {s.metadata.get("tool_call_id") for s in stored}
+    earlier = _worth_keeping(messages[: replies[-1] + 1])
+    missing = {_key(message) for message in earlier if _key(message)[1]}
 
-    def is_stored(message: BaseMessage) -> bool:
-        if isinstance(message, ToolMessage):
-            return message.tool_call_id in results
-        if isinstance(message, AIMessage) and message.tool_calls:
-            return any(call["id"] in calls for call in message.tool_calls)
-        return ("assistant" if message.type == "ai" else "user", _words(message)) in said
+    def strike_off(snapshot: Snapshot, owner: User) -> None:
+        """Newest first, since a long memory is then rarely read to its start."""
+        for stored in in_spoken_order(snapshot, owner, Filter.of(session), backwards=True):
+            missing.difference_update(_stored_keys(as_snippet(stored)))
+            if not missing:
+                return
 
-    return [str(message.id) for message in messages[: replies[-1] + 1] if is_stored(message)]
+    memory._access.read_user(user_name(user), strike_off)
+    return [str(message.id) for message in earlier if _key(message) not in missing]
+
+
+def _key(message: BaseMessage) -> tuple[Any, Any]:
+    if isinstance(message, ToolMessage):
+        return "result", message.tool_call_id
+    if calls := _calls(message):
+        return "call", calls[0]["id"]
+    return "assistant" if message.type == "ai" else "user", _words(message)
+
+
+def _stored_keys(message: Snippet) -> list[tuple[Any, Any]]:
+    fields = message.metadata
+    return [
+        (str(fields.get("role", message.speaker)), own_words(message.text, fields)),
+        ("result", str(fields.get("tool_call_id"))),
+        *(("call", call["id"]) for call in stored_calls(fields)),
+    ]
+
+
+def _calls(message: BaseMessage) -> list[Any]:
+    return message.tool_calls if isinstance(message, AIMessage) else []
 
 
 def _words(message: BaseMessage) -> str:

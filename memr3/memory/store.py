@@ -1,8 +1,9 @@
 """`Memory`: it checks arguments and delegates."""
 
+import logging
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -24,7 +25,7 @@ from memr3.memory.ingest import backlog
 from memr3.memory.ingest.backlog import Progress
 from memr3.memory.ingest.messages import read_batch
 from memr3.memory.ingest.writer import Report, write_messages
-from memr3.memory.layers import backup, fading
+from memr3.memory.layers import backup, fading, records
 from memr3.memory.layers.facts import Facts
 from memr3.memory.layers.stack import Stack, checked_layers, identity
 from memr3.memory.search import typos
@@ -32,7 +33,7 @@ from memr3.memory.search.reranker import Reranker
 from memr3.memory.search.scope import Search
 from memr3.memory.search.searcher import Searcher
 from memr3.memory.storage import open_storage
-from memr3.memory.storage.protocol import Filter, Session, Snapshot
+from memr3.memory.storage.protocol import Filter, Session, Snapshot, Transaction
 from memr3.times import When, parse_period, parse_time
 from memr3.types import Order, Request, Snippet
 from memr3.where import Where
@@ -40,6 +41,7 @@ from memr3.where import Where
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
     from langchain_core.messages import BaseMessage
+    from langgraph.store.base import BaseStore
 
     from memr3.memory.layers.clues import Clues
     from memr3.memory.layers.consolidation import Consolidation
@@ -47,6 +49,8 @@ if TYPE_CHECKING:
 Messages = Iterable[Any] | Mapping[str, Any] | str
 
 _MOST_RECALLED = 30
+
+_log = logging.getLogger(__name__)
 
 
 class Memory:
@@ -101,8 +105,15 @@ class Memory:
         """
         name = user_name(user)
         skipped: Counter[str] = Counter()
-        batch = list(read_batch(messages, session, skipped))
-        report = self._access.write(lambda tx: write_messages(tx, batch, name))
+        system_ids: set[str] = set()
+        batch = list(read_batch(messages, session, skipped, system_ids))
+
+        def write(tx: Transaction) -> Report:
+            report = write_messages(tx, batch, name)
+            records.mark_system_messages(tx, name, system_ids.difference(report.conflicts))
+            return report
+
+        report = self._access.write(write)
         report.ids = [str(message.id) for message in batch]
         report.count_skipped(skipped)
         return _warn_of(report)
@@ -291,6 +302,7 @@ class Memory:
             return len(self._access.read_user(name, matching) or ())
         later = erase == "later"
         count = self._access.write(lambda tx: edits.forget(tx, name, within, named, later=later))
+        _log.info("forgot %d messages", count)
         if not later:
             self._access.erase(name)
         return count
@@ -415,6 +427,18 @@ class Memory:
             return context.recall(said, max_tokens, query, search)
         return context.buffer(said, max_tokens)
 
+    def as_store(
+        self, *, user: str | None = None, namespace: Sequence[str] | None = None
+    ) -> "BaseStore":
+        """Return this memory as a LangGraph store, for LangMem and `create_agent(store=...)`.
+
+        Items belong to `user`, or else to the user that their namespace names: `("memories",
+        user)` or `(user, ...)`. `namespace` gives another layout, as in `("notes", "{user}")`.
+        """
+        from memr3.memory.layers.item_store import ItemStore
+
+        return ItemStore(self, self._access, user, namespace)
+
     def close(self) -> None:
         self._storage.close()
 
@@ -436,6 +460,7 @@ async def _in_thread(method: Callable[..., Any], *arguments: Any, **options: Any
 
 
 def _warn_of(report: Report) -> Report:
+    _log.info("%d new, %d known, %d skipped", report.added, report.duplicates, report.skipped)
     if report.conflicts:
         more = len(report.conflicts) - 3
         report.warnings.append(

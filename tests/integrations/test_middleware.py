@@ -1,3 +1,6 @@
+import logging
+import warnings
+
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import PIIMiddleware, SummarizationMiddleware
@@ -6,7 +9,7 @@ from langchain_core.tools import ToolException, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 
-from memr3 import MemR3, MemR3Error
+from memr3 import Memory, MemR3, MemR3Error, MemR3Warning
 from memr3.llm.tokens import count_tokens
 from memr3.testing import ScriptedModel, answer
 from tests.support.loop import Shelf, failing_once, run
@@ -236,8 +239,72 @@ def test_it_may_recall_from_one_place_and_remember_in_another(memory):
     assert len(stored(memory)) == 2
 
 
+@pytest.mark.parametrize("question", ["Remind me of my bike lock code", "the bike lock code"])
+def test_the_tool_does_not_find_the_request_that_it_serves(mode, memory, question):
+    replies = [calling("search_memory", question=question), "Hm."] * 3
+    agent, _ = agent_over(memory, replies, [MemR3(memory).as_tool()])
+
+    def found(request):
+        return run(mode, agent, {"messages": [request]}, config())["messages"][2].artifact
+
+    for request in "Remind me of my bike lock code", "Bike lock code, and hurry":
+        nothing = found(request)
+        assert "lock" not in str(nothing.evidence) and nothing.stop_reason != "complete"
+    memory.forget(ids=[memory.messages(user="ana")[-2].id], user="ana")
+    memory.add({"role": "user", "content": "My bike lock code is 4417."}, user="ana")
+    assert "4417" in found("Remind me of my bike lock code").evidence[0].quote
+
+
+@pytest.mark.parametrize("given", [{"user_id": None}, {"userId": "ana"}, {"usr_id": 7}, {}])
+@pytest.mark.parametrize("place", ["configurable", "context"])
+def test_a_call_that_names_no_user_is_refused_or_warned_of(memory, given, place):
+    options = {"context": given} if place == "context" else {"config": {place: given}}
+    strict, model = agent_over(memory, require_user=True, on_error="skip")
+    with pytest.raises(MemR3Error, match="one is required"):
+        strict.invoke({"messages": ["My PIN is 1234."]}, **options)
+    assert (model.calls, stored(memory, None)) == ([], [])
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", MemR3Warning)
+        agent_over(memory)[0].invoke({"messages": ["Hello."]}, **options)
+    assert any("require_user" in str(one.message) for one in caught) == bool(given)
+
+
+@pytest.mark.parametrize("kind", ["as_tool", "as_retriever"])
+def test_the_tool_and_retriever_can_require_a_user(memory, kind):
+    runnable = getattr(MemR3(memory), kind)(require_user=True)
+    assert "Porto" in str(runnable.invoke(WHERE, config()))
+    with pytest.raises(MemR3Error, match="'username' is not read"):
+        runnable.invoke(WHERE, {"configurable": {"username": "ana"}})
+
+
+def test_with_skip_a_failure_is_logged_and_the_chat_goes_on(mode, memory, caplog):
+    def broken(query, k, user=None):
+        raise OSError("cannot read 'I live in Porto'")
+
+    closed = Memory(embeddings=None)
+    closed.close()
+    reader = ScriptedModel([RuntimeError("I live in Porto")])
+    caplog.set_level(logging.INFO, "memr3")
+    for controller, into in (MemR3(broken), closed), (MemR3(memory, reader), memory):
+        strict, lenient = (
+            create_agent(ScriptedModel(["Ok."]), middleware=[controller.as_middleware(**options)])
+            for options in ({"remember": into}, {"remember": into, "on_error": "skip"})
+        )
+        with pytest.raises(MemR3Error):
+            run(mode, strict, {"messages": [WHERE]}, config())
+        assert run(mode, lenient, {"messages": [WHERE]}, config())["messages"][-1].text == "Ok."
+    assert stored(memory) == [("user", WHERE), ("assistant", "Ok.")]
+    assert "recall (BackendError)" in caplog.text and "remember (StoreError)" in caplog.text
+    assert "live" not in caplog.text
+
+
 def test_mistakes_name_the_fix(memory):
     with pytest.raises(MemR3Error, match="remember=False"):
         MemR3(Shelf()).as_middleware()
     with pytest.raises(MemR3Error, match="max_tokens is 0"):
         MemR3(memory).as_middleware(max_tokens=0)
+    with pytest.raises(MemR3Error, match='"raise" or "skip"'):
+        MemR3(memory).as_middleware(on_error="ignore")
+    monkeypatch.setitem(sys.modules, "langchain.agents", None)
+    with pytest.raises(MemR3Error, match=r"memr3\[agents\]"):
+        MemR3(memory).as_middleware()

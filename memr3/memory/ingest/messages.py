@@ -19,8 +19,13 @@ _FIELDS = frozenset(["id", "text", "content", "speaker", "role", "time", "sessio
 _RESULT_FIELDS = ("tool_call_id", "name", "status")
 
 
-def read_batch(given: Any, session: str | None, skipped: Counter[str]) -> Iterator[Message]:
-    """A message with no time is live: it is stamped now, and with no id it is always new."""
+def read_batch(
+    given: Any, session: str | None, skipped: Counter[str], system_ids: set[str]
+) -> Iterator[Message]:
+    """A message with no time is live: it is stamped now, and with no id it is always new.
+
+    `system_ids` gathers those given with the system role, and not just a speaker of that name.
+    """
     if isinstance(given, str | Mapping | Snippet) or hasattr(given, "content"):
         given = [given]
     if not isinstance(given, Iterable):
@@ -49,6 +54,9 @@ def read_batch(given: Any, session: str | None, skipped: Counter[str]) -> Iterat
             digest = hashlib.blake2b(content, digest_size=10).digest()
             equals[digest] += 1
             id_ = digest.hex() if equals[digest] == 1 else f"{digest.hex()}-{equals[digest]}"
+        role = item.get("role") if isinstance(item, Mapping) else getattr(item, "type", None)
+        if getattr(item, "role", role) in ("system", "developer"):
+            system_ids.add(id_)
         yield Message(text, id_, speaker, time or now, in_session, metadata)
 
 

@@ -17,6 +17,7 @@ from memr3.memory.ingest.tool_calls import is_result, own_words, stored_calls
 from memr3.memory.layers import extracts
 from memr3.memory.layers.derived import Derived
 from memr3.memory.layers.extraction import quoted
+from memr3.memory.layers.records import SYSTEM_MARK
 from memr3.memory.snippets import message_id
 from memr3.memory.storage.protocol import Filter, Snapshot, User
 from memr3.messages import ROLES
@@ -55,7 +56,7 @@ def latest(access: Access, name: str, session: str | None, max_tokens: int) -> l
             said = more[::-1] + said
             if not _fits(said, max_tokens) and any(_role(one) not in _MACHINES for one in said):
                 break
-        return said
+        return _with_true_roles(snapshot, user, said)
 
     return access.read_user(name, read) or []
 
@@ -114,6 +115,16 @@ def cost(message: BaseMessage) -> int:
     calls = getattr(message, "tool_calls", None)
     extra = json.dumps(calls) if calls else getattr(message, "tool_call_id", "")
     return _FRAMING_TOKENS + count_tokens(str(message.content)) + count_tokens(extra)
+
+
+def _with_true_roles(snapshot: Snapshot, user: User, said: list[Snippet]) -> list[Snippet]:
+    """A message that only claims the system role becomes a person's, in quotes."""
+    if claims := [one for one in said if _role(one) == "system"]:
+        marked = {record.sources[0].id for record in snapshot.records(user, SYSTEM_MARK)}
+        for one in claims:
+            if one.id not in marked:
+                one.text, one.metadata = quoted(one.text), {"role": "user"}
+    return said
 
 
 def _older_lines(session: str | None, shown: list[str], view: UserView) -> tuple[list[str], bool]:

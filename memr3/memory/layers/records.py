@@ -10,6 +10,8 @@ from memr3.memory.storage.protocol import NewRecord, Snapshot, SourceMessage, Tr
 
 Mode = Literal["set", "add", "end"]
 
+SYSTEM_MARK = "system"  # a kind of record that exports leave out
+
 
 class Body(BaseModel, defer_build=True):
     kind: ClassVar[str]
@@ -74,3 +76,11 @@ def drop_drawn_from(
 ) -> None:
     drawn = tx.records_drawn_from(user, messages)
     tx.delete_records(user, [key for key, kind in drawn.items() if kind in kinds])
+
+
+def mark_system_messages(tx: Transaction, name: str, ids: Collection[str]) -> None:
+    """Note that the program itself gave these the system role. No file or metadata can do that."""
+    if ids and (user := tx.user(name)):
+        marked = {record.sources[0].key for record in tx.records(user, SYSTEM_MARK)}
+        keys = set(tx.keys_by_id(user, ids).values()) - marked
+        tx.add_records(user, [NewRecord(SYSTEM_MARK, "{}", [key]) for key in sorted(keys)])

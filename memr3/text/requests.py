@@ -1,0 +1,31 @@
+"""What a chat message asks for."""
+
+import re
+
+from memr3.text.sentences import sentences
+from memr3.text.words import key_terms
+
+_ORDER = re.compile(
+    r"\W*(?:(?:please|pls|hey|hi|ok|okay|so|and|just|now|quick)\W+)*"
+    r"(?:(?:remind|tell|show|give|get|send) (?:me|us)\b(?! to )|(?:look up|find|recall|check)\b"
+    r"|(?:what|where|when|who|which|how)(?:'s| is| was| are| were| did| do)\b"
+    r"|(?:can|could|do|would) you\b|i (?:forgot|forget|(?:can't|don't) (?:remember|recall))\b)",
+    re.IGNORECASE,
+)
+_ASKING = frozenset(
+    key_terms("remind tell show give get send look find recall check remember forgot forget")
+    + key_terms("please pls hey hi ok okay just quick again thanks")
+)
+
+
+def is_request(text: str) -> bool:
+    """Return whether every sentence that says something is a question or asks to be told."""
+    return all(
+        part.endswith(("?", "？")) or _ORDER.match(part.replace("’", "'")) or not asked_terms(part)
+        for part in sentences(text)
+    )
+
+
+def asked_terms(text: str) -> set[str]:
+    """Return the key terms, without those that only phrase a request."""
+    return set(key_terms(text)) - _ASKING
