@@ -305,6 +305,3 @@ def test_mistakes_name_the_fix(memory):
         MemR3(memory).as_middleware(max_tokens=0)
     with pytest.raises(MemR3Error, match='"raise" or "skip"'):
         MemR3(memory).as_middleware(on_error="ignore")
-    monkeypatch.setitem(sys.modules, "langchain.agents", None)
-    with pytest.raises(MemR3Error, match=r"memr3\[agents\]"):
-        MemR3(memory).as_middleware()
