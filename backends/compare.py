@@ -145,8 +145,8 @@ BACKENDS = {
     "rag": ("`RAG`, no reranker", "rag"),
     "memory": ("`Memory`", "store"),
 }
-# The others search the same vectors as "langchain" does, and so find the same turns.
-DISTINCT = ["function", "langgraph-words", "langchain", "several", "rag", "memory"]
+# The other adapters search the same vectors as "langchain" does, and so find the same turns.
+DISTINCT = ["function", "langgraph-words", "langchain", "several", "rag"]
 
 
 def row(name, data, limit):
