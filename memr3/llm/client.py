@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage, convert_to_messages
+from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
 from langchain_core.runnables import Runnable
 
 from memr3.errors import InputError, MemR3Warning, ModelError
@@ -70,9 +70,11 @@ class ChatClient:
         self._cache = None if cache_dir is None else ReplyCache(Path(cache_dir))
         self._warned_of_cut = False
 
-    def reusable(self, text: str) -> SystemMessage:
-        """Return a system message that the server should keep in its prompt cache."""
-        return SystemMessage(self._endpoint.marked_for_cache(text))
+    def with_cached_prefix(self, prefix: str, rest: str) -> HumanMessage:
+        """Return a message of both texts, asking the server to cache the prompt up to `rest`."""
+        if marked := self._endpoint.marked_for_cache(prefix):
+            return HumanMessage([*marked, {"type": "text", "text": rest}])
+        return HumanMessage(prefix + rest)
 
     async def structured(
         self,
@@ -190,9 +192,11 @@ def _with_correction(
     wanted = "with one complete JSON object in the form shown" if schema else "in plain words"
     note = f"Your last reply was not usable: {problem}. Reply again, briefly, {wanted}."
     last = messages[-1]
-    if isinstance(last, HumanMessage) and isinstance(last.content, str):
-        return [*messages[:-1], HumanMessage(f"{last.content}\n\n{note}")]  # roles must alternate
-    return [*messages, HumanMessage(note)]
+    if not isinstance(last, HumanMessage):
+        return [*messages, HumanMessage(note)]
+    if isinstance(last.content, str):  # roles must alternate, so the note joins the last message
+        return [*messages[:-1], HumanMessage(f"{last.content}\n\n{note}")]
+    return [*messages[:-1], HumanMessage([*last.content, {"type": "text", "text": note}])]
 
 
 def _was_cut(prompt: str, read: int) -> bool:

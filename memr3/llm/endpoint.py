@@ -78,8 +78,8 @@ class Endpoint:
         own = self.options.get("extra_body") or {}
         return {"extra_body": {**own, **settings}} if settings else {}
 
-    def marked_for_cache(self, text: str) -> str | list[str | dict[str, Any]]:
-        """Return message content that asks for the prompt to be cached up to its end."""
+    def marked_for_cache(self, text: str) -> list[dict[str, Any]]:
+        """Return blocks that ask for a prompt to be cached up to this text, if a mark is needed."""
         block = {"type": "text", "text": text}
         match self.cache_mark:
             case "anthropic":
@@ -88,7 +88,7 @@ class Endpoint:
                 return [block, {"cachePoint": {"type": "default"}}]
             case "openai":
                 return [{**block, "prompt_cache_breakpoint": {"mode": "explicit"}}]
-        return text
+        return []
 
     def redact(self, text: str) -> str:
         for secret in self.secrets:

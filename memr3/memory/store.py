@@ -355,13 +355,18 @@ class Memory:
         base_url: str | None = None,
         api_key: str | None = None,
         timeout: float | None = None,
+        memory_tokens: int = 3000,
     ) -> "Clues":
-        """For `MemR3(hints=...)`: drafts words for the first search from the summaries."""
+        """For `MemR3(hints=...)`: drafts words for the first search from the summaries.
+
+        A model reads up to `memory_tokens` of them, the same for every question.
+        """
         from memr3.memory.layers.clues import Clues
         from memr3.memory.layers.consolidation import chat_client
 
         client = chat_client(model, base_url=base_url, api_key=api_key, timeout=timeout)
-        return Clues(self._stack.digest_for_clues, client, [identity(model), base_url])
+        size = whole_number(memory_tokens, "memory_tokens")
+        return Clues(self._stack.digest_for_clues, client, [identity(model), base_url, size], size)
 
     def pin(self, ids: Iterable[str] | str, *, user: str | None = None, pinned: bool = True) -> int:
         """Keep messages from fading and from `prune`, and return how many."""

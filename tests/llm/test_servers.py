@@ -125,12 +125,14 @@ def test_anthropic_by_name(monkeypatch):
     usage = Usage()
     with ChatServer(replies, path="/v1/messages") as server:
         client = ChatClient("anthropic:claude-haiku-4-5", base_url=server.origin)
-        assert say(client, [client.reusable("Rules"), ("user", "So?")], usage=usage) == "Yes"
+        assert say(client, [client.with_cached_prefix("Memory", "So?")], usage=usage) == "Yes"
         with pytest.raises(ModelError, match="Set ANTHROPIC_API_KEY or"):
             say(client)
     assert (usage.calls, usage.cached_tokens) == (2, 5)
     assert server.requests[0]["model"] == "claude-haiku-4-5"
-    assert server.requests[0]["system"][0]["cache_control"] == {"type": "ephemeral"}
+    [first], [second] = (request["messages"] for request in server.requests[:2])
+    assert first["content"][0]["cache_control"] == {"type": "ephemeral"}
+    assert second["content"][:2] == first["content"]
 
 
 def test_a_name_with_a_colon_stays_a_name_on_a_server(monkeypatch):
@@ -167,11 +169,15 @@ def test_bedrocks_failures_and_endings(waits):
     ]
     with ChatServer(replies, path=BEDROCK_PATH) as server:
         client = bedrock_client(server)
-        assert say(client, [client.reusable("Rules"), ("user", "So?")]) == "Yes"
+        assert say(client, [client.with_cached_prefix("Memory", "So?")]) == "Yes"
         with pytest.raises(ModelError, match=r"'amazon.nova-lite'. Set AWS_ACCESS_KEY_ID"):
             say(client)
     assert len(waits) == 2
-    assert server.requests[0]["system"] == [{"text": "Rules"}, {"cachePoint": {"type": "default"}}]
+    assert server.requests[0]["messages"][0]["content"] == [
+        {"text": "Memory"},
+        {"cachePoint": {"type": "default"}},
+        {"text": "So?"},
+    ]
 
 
 def test_geminis_delay_is_read_from_the_body(waits):
@@ -264,8 +270,7 @@ def test_a_thriftier_tokenizer_is_no_cut(text, share):
         ("qwen3", "http://localhost/v1", None),
     ],
 )
-def test_a_reusable_prefix_is_marked_only_where_that_is_needed(name, url, mark):
-    content = (
-        ChatClient(name, base_url=url, api_key="made-up").reusable("Rules").content
-    )  # not sent
-    assert content == "Rules" if mark is None else mark in content[0]
+def test_a_prefix_is_marked_for_the_cache_only_where_that_is_needed(name, url, mark):
+    client = ChatClient(name, base_url=url, api_key="made-up")  # it is only built
+    content = client.with_cached_prefix("Memory. ", "So?").content
+    assert content == "Memory. So?" if mark is None else mark in content[0]

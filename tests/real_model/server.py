@@ -1,4 +1,4 @@
-"""SmolLM2-360M-Instruct behind llama.cpp's server, on loopback.
+"""A SmolLM2 model behind llama.cpp's server, on loopback.
 
 The first use installs the server with micromamba and converts the model, all under
 MEMR3_TEST_MODEL_DIR. To keep one running by hand: python -m tests.real_model.server
@@ -15,8 +15,11 @@ import urllib.request
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-REPO = "HuggingFaceTB/SmolLM2-360M-Instruct"
-NAME = "smollm2-360m"
+NAME, SMALLEST = "smollm2-360m", "smollm2-135m"
+REPOS = {
+    NAME: "HuggingFaceTB/SmolLM2-360M-Instruct",
+    SMALLEST: "HuggingFaceTB/SmolLM2-135M-Instruct",
+}
 FOLDER = Path(
     os.environ.get("MEMR3_TEST_MODEL_DIR") or Path(tempfile.gettempdir(), "memr3-real-model")
 )
@@ -35,23 +38,23 @@ def server_program():
     return program
 
 
-def model_file():
-    model = FOLDER / f"{NAME}.gguf"
+def model_file(name):
+    model = FOLDER / f"{name}.gguf"
     if not model.exists():
         FOLDER.mkdir(parents=True, exist_ok=True)
         packages = ["gguf", "safetensors", "ml_dtypes", "huggingface_hub"]
         run = [sys.executable, "-m", "uv", "run", "-q", "--no-project", "--isolated"]
         run += [f"--with={package}" for package in packages]
-        convert = ["python", Path(__file__).with_name("convert.py"), REPO, model]
+        convert = ["python", Path(__file__).with_name("convert.py"), REPOS[name], model]
         environment = {"HF_HUB_CACHE": str(FOLDER / "hub"), "HF_HUB_DISABLE_TELEMETRY": "1"}
         subprocess.run([*run, *convert], check=True, env={**os.environ, **environment})
     return model
 
 
 @contextmanager
-def llama_server(*, context=4096, threads=2):
+def llama_server(name=NAME, *, context=4096, threads=2):
     """Yield the base URL of a running server."""
-    command = [server_program(), "-m", model_file(), "--alias", NAME, "--offline", "-np", "1"]
+    command = [server_program(), "-m", model_file(name), "--alias", name, "--offline", "-np", "1"]
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from memr3.calls import run_blocking
+from memr3.llm.tokens import estimate_tokens
 from memr3.memory.layers.extraction import quoted
 from memr3.memory.layers.extracts import HEADING
 from memr3.memory.layers.summaries import Digest
@@ -27,32 +28,59 @@ _BULLET = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s*")
 
 
 class Clues:
-    """For `MemR3(hints=...)`. `usage` adds up what its model has cost."""
+    """Drafts words for a first search, as `MemR3(hints=...)`. `usage` is its model's cost."""
 
     def __init__(
         self,
         digest: Callable[[str | None], Digest | None],
         client: "ChatClient | None",
         identity: object,
+        memory_tokens: int,
     ) -> None:
         self._digest, self._client, self._identity = digest, client, identity
+        self._memory_tokens = memory_tokens
         self.usage = Usage()
 
     def __call__(self, question: str, user: str | None = None) -> list[str]:
         if (digest := self._digest(user)) is None:
             return []
-        days = digest.index.matches(question)[:_MOST_DAYS]
         if self._client is None:
+            days = digest.index.matches(question)[:_MOST_DAYS]
             near = [day.text.removeprefix(HEADING) for day, _ in days]
             return _rare_words(question, "\n".join(near).splitlines(), digest.index.rarity)
-        overview = digest.summary()
-        shown = [f"Summary: {quoted(overview.text)}"] if overview else []
-        shown += [f"One day: {quoted(day.text)}" for day, _ in days]
-        asked = "\n".join([*shown, f"Question: {quoted(question)}"])
-        prompt = [("system", INSTRUCTIONS), ("user", asked)]
-        reply = run_blocking(self._client.text(prompt, usage=self.usage))
+        # Nothing before the question depends on it, so a server encodes the memory only once.
+        memory = _global_memory(digest, self._memory_tokens)
+        asked = self._client.with_cached_prefix(memory, f"Question: {quoted(question)}")
+        reply = run_blocking(self._client.text([("system", INSTRUCTIONS), asked], usage=self.usage))
         clues = (_BULLET.sub("", line).strip()[:_LONGEST_CLUE] for line in reply.splitlines())
         return [clue for clue in clues if clue][:_MOST_CLUES]
+
+
+def _global_memory(digest: Digest, budget: int) -> str:
+    """Return the overall summary, then the days' summaries, evenly spaced if not all fit."""
+    overview = digest.summary()
+    is_written = overview and not overview.metadata["extractive"]  # else it repeats the days
+    head = [f"Summary: {quoted(overview.text)}\n"] if overview and is_written else []
+    summary, budget = _that_fit(head, budget)
+    days = [
+        f"{day.time.date() if day.time else 'One day'}: {quoted(day.text)}\n"
+        for day in (record.body for record in digest.sittings)
+        if day.text
+    ]
+    return "".join([*summary, *_that_fit(days, budget)[0]])
+
+
+def _that_fit(lines: list[str], budget: int) -> tuple[list[str], int]:
+    """Return evenly spaced lines within the budget, from the last back, and the budget left."""
+    costs = [estimate_tokens(line) + 1 for line in lines]
+    share = budget / (sum(costs) or 1)
+    kept, passed, spent = [], 0, 0
+    for line, cost in zip(reversed(lines), reversed(costs), strict=True):
+        if spent <= share * passed and spent + cost <= budget:
+            kept.append(line)
+            spent += cost
+        passed += cost
+    return kept[::-1], budget - spent
 
 
 def _rare_words(question: str, lines: list[str], rarity: Callable[[str], float]) -> list[str]:

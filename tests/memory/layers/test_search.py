@@ -7,6 +7,7 @@ import pytest
 from langchain_core.messages import AIMessage, ToolMessage
 
 from memr3 import Memory, MemR3, MemR3Error
+from memr3.llm.tokens import estimate_tokens
 from memr3.testing import ScriptedModel, answer
 from tests.support.chat_server import ChatServer
 from tests.support.layers import LIFE, said
@@ -121,6 +122,25 @@ def test_a_light_model_drafts_clues_from_a_summary_that_is_built_once(memory, pa
     records = sql(path, "SELECT * FROM records")
     controller.ask("And the job?", user="ana")
     assert sql(path, "SELECT * FROM records") == records
+
+
+@pytest.mark.parametrize("size", [40, 600, 100_000])
+def test_the_clue_models_prompt_differs_only_in_the_question_at_its_end(memory, size):
+    days = [f"2024-{month:02}-{day:02}" for month in range(1, 13) for day in (1, 11, 21)]
+    memory.add([said(day, day, f"I repaired boat number {n}.") for n, day in enumerate(days)])
+    model = ScriptedModel("boat")
+    for question in "Which boat came first?", "Who is number 7?":
+        memory.clues(model, memory_tokens=size)(question)
+    (rules, first), (same_rules, second) = model.calls
+    prefix = first.content.removesuffix('Question: "Which boat came first?"')
+    assert (same_rules, second.content) == (rules, f'{prefix}Question: "Who is number 7?"')
+    assert 0 < estimate_tokens(prefix) <= size
+    shown = [day for day in days if f"{day}: " in prefix]
+    if size == 600:
+        assert shown[0] < "2024-05" and shown[-1] == days[-1] and shown != days
+    assert size < 1000 or shown == days
+    with pytest.raises(MemR3Error, match="memory_tokens"):
+        memory.clues(model, memory_tokens=0)
 
 
 def test_clues_with_no_model(memory):
