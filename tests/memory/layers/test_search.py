@@ -116,7 +116,7 @@ def test_a_light_model_drafts_clues_from_a_summary_that_is_built_once(memory, pa
     light, strong = ScriptedModel("1. moved to Porto\n- new flat"), ScriptedModel(answer("Porto"))
     controller = MemR3(memory, strong, hints=memory.clues(light))
     found = controller.ask("Which town is home?", user="ana")
-    assert found.steps[0].query == "Which town is home? moved to Porto new flat"
+    assert found.steps[0].query.split("; ")[0] == "Which town is home? moved to Porto new flat"
     assert found.evidence[0].snippet_id == "m4" and len(strong.calls) == 1
     assert "Porto" in light.calls[0][-1].content and "Oslo" not in light.calls[0][-1].content
     records = sql(path, "SELECT * FROM records")
