@@ -65,4 +65,5 @@ def count_unread(move: MoveRecord, hits: Sequence[Snippet], taken: Container[str
     if not hits or not (match := hits[-1].match) or match.unread is None:
         return None
     left = [hit.match for hit in hits if hit.match and hit.id not in taken]
-    return match.unread + sum(move.is_listing or m.relevance >= _REAL_MATCH for m in left)
+    all_count = move.is_listing or move.spread  # such a search returns no padding
+    return match.unread + sum(all_count or m.relevance >= _REAL_MATCH for m in left)

@@ -52,7 +52,7 @@ def reading_prompt(
 ) -> list[BaseMessage]:
     first = is_first_reading(situation)
     moves = [move for made in situation.rounds for move in made]
-    tells_nothing = first and all(m.unread != 0 and not m.ignored for m in moves)
+    tells_nothing = first and all(m.unread != 0 and not m.limits for m in moves)
     notes = [
         "There are no new snippets. Think over what you hold." * reflecting,
         "This is the last round: no further search will be made." * situation.last_round,

@@ -5,11 +5,12 @@ from datetime import datetime
 
 import pytest
 
-from memr3 import Answer, MemR3, Snippet, per_user, viz
+from memr3 import Answer, Memory, MemR3, Snippet, per_user, viz
 from memr3.backends.protocol import FEATURES
 from memr3.cli.trace import follow, show_answer
 from memr3.reasoners.lexical import LexicalReasoner
 from memr3.testing import ScriptedModel, answer, retrieve
+from memr3.testing.shown import read_prompt
 from memr3.types import Match, Move
 from tests.support.loop import Shelf, actions, ask, endless
 
@@ -110,6 +111,23 @@ def test_reading_around_goes_to_its_own_source_and_shows_the_snippet_again():
     assert 's1 Ana: "My sister is Rita."\ns2 Ana: "Rita works' in model.calls[1][-1].text
 
 
+def test_a_model_opens_by_time_and_reads_around_in_the_store():
+    texts = [
+        "I tried pottery.",
+        "Where?",
+        "At Casa Azul.",
+        "Fine.",
+        "More pottery today, so much pottery.",
+    ]
+    model = ScriptedModel([searching({"around": "s1"}), answer("Casa Azul")])
+    with Memory(embeddings=None) as memory:
+        memory.add([{"text": text, "speaker": "Ana", "time": "2024-03-02T10:00"} for text in texts])
+        found = MemR3(memory, model, k=2).ask("When did Ana first mention pottery?")
+    assert (found.steps[0].moves[0].order, found.snippets[0].text) == ("oldest", texts[0])
+    assert '"oldest first"' in model.calls[0][-1].text
+    assert list(read_prompt("", model.calls[1][-1].text).snippets.values()) == texts[:3]
+
+
 def test_pleasantries_take_no_room_unless_asked_for():
     texts = ["Take care, bye!", "Thanks, Ana!", "Yes.", "At night.", "Thanks for the aquarium tip!"]
 
@@ -143,6 +161,17 @@ def test_a_list_stays_open_while_a_match_is_unread():
     found = MemR3(shelf, model, token_budget=12).ask(QUESTION)
     assert (found.steps[0].moves[0].unread, found.stop_reason) == (3, "budget")
     assert (found.text, found.usage.calls) == ("Rita [e1]", 1)
+
+
+def test_what_a_spread_search_returned_and_the_round_left_is_unread():
+    shelf = able(Shelf())
+    for snippet in shelf.snippets:
+        snippet.match = Match(chance=0, worth=0, unread=0)
+    step = second_round(shelf, {"query": "a", "order": "spread"}, {"query": "b"}, k=2)
+    assert [move.unread for move in step.moves] == [0, 0]
+    model = ScriptedModel([searching({"query": "a", "order": "spread"}, "b")])
+    found = MemR3(shelf, model, k=2, token_budget=26).ask(QUESTION)
+    assert [move.unread for move in found.steps[1].moves] == [1, 0]
 
 
 def test_both_traces_show_each_move(capsys):
