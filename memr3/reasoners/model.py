@@ -22,7 +22,10 @@ class ModelReasoner:
 
     @needs_no_loop
     async def plan(self, situation: Situation) -> Sequence[Move]:
-        return opening_moves(situation)
+        """Open as the lexical reasoner does, if the backend can search by time at all."""
+        if situation.supports.isdisjoint({"order", "since"}):
+            return []
+        return await compute(opening_moves, situation)
 
     @needs_no_loop
     async def read(self, situation: Situation, snippets: Sequence[Snippet]) -> Reading:
