@@ -49,7 +49,7 @@ def read_intent(situation: Situation, hits: Iterable[Snippet] = ()) -> Intent:
         # "When was the last time?" goes on from the question before.
         earlier = [text for who, text in situation.history if who != "assistant"]
         topic = next(filter(None, map(topic_of, earlier[::-1])), "")
-    who = subject_of(asked)
+    who = "I" if kind == "summary" and ASKER.search(asked) else subject_of(asked)
     subject = {"i": situation.me or "user", "you": "assistant", "we": ""}.get(who.lower(), who)
     return Intent(kind, named, topic, subject, is_talk(asked))
 
