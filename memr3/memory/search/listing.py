@@ -11,8 +11,8 @@ from memr3.memory.storage.protocol import PART_BITS
 
 REAL_MATCH = 0.66  # of the query
 _NEIGHBOURS = 3  # on each side
-_SAME_THREAD = 0.8  # of its weight, that a row keeps for each one taken from its thread
-_BESIDE_TAKEN = 0.3  # and for one taken right beside it
+_SAME_THREAD = 0.95  # of its weight, that a row keeps for each one taken from its thread
+_BESIDE_TAKEN = 0.6  # and for one taken right beside it
 
 
 def shares_of_query(view: UserView, query: Query) -> Scores:

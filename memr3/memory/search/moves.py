@@ -23,6 +23,8 @@ from memr3.types import Match, Snippet
 _RANKED = 120  # hits of a plain search that a listing looks at
 _RELEVANT = 0.5
 _MOST_READ = 300  # turns of a period whose text is weighed
+_LINE_TOKENS = 10
+_LATER_PART = 0.3  # of the weight of a message's first part
 _MACHINES = ("assistant", "tool", "system")
 _BY_MACHINE = 0.3  # of a person's turn's weight
 
@@ -96,7 +98,10 @@ class _Listing:
 
     def _spread_topic(self) -> list[Snippet]:
         rows = np.array([*self._ranked], np.int64)
-        weights = np.array([match.worth for match in self._ranked.values()]) ** 0.5
+        # Many short turns tell a history best, and a long one states its matter at its start.
+        weights = np.array([match.chance for match in self._ranked.values()]) ** 0.5
+        weights /= self._corpus.tokens[rows] + _LINE_TOKENS
+        weights[self._corpus.keys[rows] & PART_MASK > 1] *= _LATER_PART
         ordered = rows[listing.spread(self._corpus, rows, weights, len(rows))]
         taken = ordered[self._unseen[ordered]][: self._request.k]
         unread = self._scope & self._unseen & (self._shares() >= listing.REAL_MATCH)
