@@ -39,6 +39,29 @@ def own_cache(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def postgres_server():
+    from tests.support.postgres import Postgres
+
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def location(request, tmp_path):
+    """Where a new store can be made, on each engine in turn."""
+    if getattr(request, "param", "sqlite") == "sqlite":
+        return tmp_path / "store.db"
+    return request.getfixturevalue("postgres_server").new_url()
+
+
+def pytest_generate_tests(metafunc):
+    """A test that asks for `path` is about SQLite's file, and runs on that engine only."""
+    if "location" in metafunc.fixturenames and "path" not in metafunc.fixturenames:
+        engines = ["sqlite", pytest.param("postgres", marks=pytest.mark.engines)]
+        metafunc.parametrize("location", engines, indirect=True)
+
+
+@pytest.fixture(scope="session")
 def data_dir():
     """The public data sets, which are not part of the project. CI must not pass without them."""
     folder = Path(os.environ.get("MEMR3_DATA", ROOT.parent / "shared/data")).resolve()

@@ -113,7 +113,7 @@ class Access:
             self.drop_cache(one)
         words.clear_cache()
         try:
-            self.repairing(self.storage.erase)
+            self.repairing(lambda: self.storage.erase(purging=name is None))
         except CannotWriteError as error:
             raise StoreError(
                 f"no search finds the old text now, but it is still in the file's bytes: {error} "

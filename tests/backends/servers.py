@@ -3,19 +3,16 @@
 import json
 import operator
 import os
-import shutil
-import socket
 import subprocess
 import sys
-import tempfile
 import threading
 from contextlib import contextmanager
 from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 from memr3.text.words import terms
+from tests.support.postgres import Postgres
 
 _OPERATORS = {"eq": operator.eq, "gte": operator.ge, "lte": operator.le, "lt": operator.lt}
 _OPERATORS |= {"gt": operator.gt, "in": lambda value, listed: value in listed}
@@ -23,28 +20,9 @@ _OPERATORS |= {"gt": operator.gt, "in": lambda value, listed: value in listed}
 
 @contextmanager
 def postgres():
-    """A new cluster, from the programs in MEMR3_TEST_POSTGRES. Yields its connection string."""
-    programs = os.environ.get("MEMR3_TEST_POSTGRES")
-    assert programs, "set MEMR3_TEST_POSTGRES to PostgreSQL's bin folder, or run make test-backends"
-    owner = "nobody" if os.geteuid() == 0 else None  # PostgreSQL will not run as root
-    with tempfile.TemporaryDirectory(prefix="memr3-pg-") as folder, socket.socket() as probe:
-        if owner:
-            shutil.chown(folder, owner)
-
-        def run(program, *arguments):
-            command = [Path(programs, program).absolute(), "-D", "data", *arguments]
-            subprocess.run(command, user=owner, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-
-        run("initdb", "--username=memr3", "--auth=trust", "--no-sync", "--no-locale", "-E", "UTF8")
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-        probe.close()
-        options = f"-h 127.0.0.1 -p {port} -k '' -F -c timezone=Asia/Tokyo"
-        run("pg_ctl", "start", "--wait", "--log=log", "-o", options)
-        try:
-            yield f"postgresql://memr3@127.0.0.1:{port}/postgres"
-        finally:
-            run("pg_ctl", "stop", "--mode=immediate")
+    """A new cluster. Yields its superuser's connection string."""
+    with Postgres() as server:
+        yield server.admin_url
 
 
 class _JsonServer:

@@ -9,13 +9,7 @@ def path(tmp_path):
 
 
 @pytest.fixture
-def location(path):
-    """Where a store of any engine can be made. `path` is for tests of SQLite's file."""
-    return path
-
-
-@pytest.fixture
-def memory(path):
+def memory(location):
     """Words only, so that a search returns nothing but matches and their neighbours."""
-    with Memory(path, embeddings=None) as opened:
+    with Memory(location, embeddings=None) as opened:
         yield opened

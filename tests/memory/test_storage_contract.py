@@ -72,6 +72,11 @@ def test_settings(storage):
         with storage.write() as tx:
             tx.save_setting("colour", value)
         assert read(storage, "setting", "colour") == value
+    user, keys = furnished(storage, "ana")
+    write(storage, "delete_messages", user, keys)
+    with storage.write() as tx:
+        tx.mark_for_erasure()
+    assert read(storage, "settings") == {"colour": ODD}
 
 
 def test_users_come_by_name_and_a_key_is_never_used_again(storage):
@@ -243,6 +248,8 @@ def test_vectors_and_the_backlog(storage):
     _, other = add(storage, "bo", "four")
     a, b, c = whole(*keys)
     assert read(storage, "backlog") == {"ana": [a, b, c], "bo": whole(*other)}
+    with storage.write() as tx:
+        assert tx.claim(tx.user("ana"), [c, a]) == [c, a]
     write(storage, "add_vectors", ana, {c: b"\0c", a: b"\0a"})
     write(storage, "add_vectors", ana, {a: b"\0z"})
     assert read(storage, "vectors", ana, 0, 10) == [(a, b"\0a"), (c, b"\0c")]

@@ -45,7 +45,7 @@ def import_messages(
         messages = _reporting(messages, log, progress)
     sample = _LanguageSample()
     messages = sample.taking_from(messages)
-    with storage.write() as tx:
+    with storage.write(several_users=user is None) as tx:
         settles_times = any(options.get(key) is not None for key in ("day_first", "timezone"))
         earlier = EarlierImports(tx, log)
         report = write_messages(tx, messages, name, retime=settles_times, earlier=earlier)

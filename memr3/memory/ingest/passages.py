@@ -9,7 +9,7 @@ from math import ceil
 from memr3.llm.tokens import estimate_tokens
 from memr3.text.blocks import units
 from memr3.text.sentences import Span
-from memr3.text.words import terms
+from memr3.text.words import STEMMER_VERSION, terms
 
 INDEX_VERSION = 2  # raise it when splitting, terms or traits change: stores then index afresh
 LONGEST_WHOLE_TOKENS = 280
@@ -43,6 +43,11 @@ _TRAIT_TERMS = [
 ]
 _ASKS, _ENDS_ASKING, _HAS_NAME = map(int, (Trait.ASKS, Trait.ENDS_ASKING, Trait.HAS_NAME))
 _NAME = re.compile(r" [A-Z](?<=[a-z] .)[a-z]|《")
+
+
+def index_version() -> str:
+    """A store that records another one gets its word index made afresh."""
+    return f"{INDEX_VERSION} {STEMMER_VERSION}"
 
 
 def passages_of(text: str) -> Iterator[Passage]:

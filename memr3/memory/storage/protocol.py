@@ -4,6 +4,7 @@ A call may be a network round trip, so each takes a batch, and all but a few are
 Results are plain lists and dicts, never cursors.
 """
 
+import json
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -46,6 +47,17 @@ class DamagedError(StoreError):
             f"the store{f' at {store}' if store else ''} is damaged ({cause}). "
             "Restore it from a backup, or import into a new path."
         )
+
+
+def busy(name: str) -> CannotWriteError:
+    return CannotWriteError(
+        f"another process or thread is still using the store at {name}. "
+        "Try again when it has finished."
+    )
+
+
+def closed() -> StoreError:
+    return StoreError("this Memory is closed. Open it again with Memory(path).")
 
 
 @dataclass(frozen=True)
@@ -110,6 +122,13 @@ class StoredMessage(NamedTuple):
     session: str | None
     metadata: str | None  # JSON
 
+    @classmethod
+    def of(cls, key: int, message: Message) -> Self:
+        text, id_, speaker, time, session, metadata, _ = message
+        iso, at = (time.isoformat(), instant(time)) if time else (None, None)
+        as_json = json.dumps(metadata) if metadata else None
+        return cls(key, str(id_), text, speaker, iso, at, session, as_json)
+
 
 class StoredPassage(NamedTuple):
     key: int
@@ -160,6 +179,9 @@ class Snapshot(Protocol):
     """One consistent view of the store. What is asked for and not there is left out."""
 
     def setting(self, name: str) -> str | None: ...
+
+    def settings(self) -> dict[str, str]:
+        """All but those that the engine keeps for itself."""
 
     def user(self, name: str) -> User | None: ...
 
@@ -274,6 +296,9 @@ class Transaction(Snapshot, Protocol):
     def mark_for_erasure(self, *, later: bool = False) -> None:
         """Note that deleted text is to leave the disk. See `Storage.erase`."""
 
+    def claim(self, user: User, passages: Sequence[int]) -> list[int]:
+        """Those that no other worker has set out to embed. It is advice: a worker may have died."""
+
     def add_vectors(self, user: User, vectors: Mapping[int, bytes]) -> None:
         """By passage key. A passage that has one keeps it."""
 
@@ -303,12 +328,18 @@ class Storage(Protocol):
     def read(self) -> AbstractContextManager[Snapshot]:
         """It sees every commit before it, and does not wait for writers."""
 
-    def write(self, wait: float = LONG_WAIT) -> AbstractContextManager[Transaction]:
-        """It commits unless the block raises. After `wait` seconds: `CannotWriteError`."""
+    def write(
+        self, wait: float = LONG_WAIT, *, several_users: bool = False
+    ) -> AbstractContextManager[Transaction]:
+        """It commits unless the block raises. After `wait` seconds: `CannotWriteError`.
 
-    def erase(self) -> None:
+        One that may touch `several_users` must say so, or two could wait for each other.
+        """
+
+    def erase(self, *, purging: bool = False) -> None:
         """Get the text that was marked for erasure off the disk, as far as the engine can.
 
+        An engine may leave slow steps until it is `purging`.
         What was not marked `later` is also erased when the store is next opened or closed.
         """
 

@@ -9,8 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from memr3 import live_files
-from memr3.errors import StoreError
-from memr3.memory.storage.protocol import LONG_WAIT, CannotWriteError
+from memr3.memory.storage.protocol import LONG_WAIT, CannotWriteError, busy, closed
 from memr3.memory.storage.sqlite import errors, files
 from memr3.memory.storage.sqlite.pool import Connection, Pool, SharedConnection, forked_in_use
 
@@ -97,11 +96,11 @@ class Database:
                             db.commit()
                             return
                 if is_last:
-                    raise errors.busy(self.name)
+                    raise busy(self.name)
                 time.sleep(_PAUSE)
         except sqlite3.Error as error:
             if self._is_closed:
-                raise _closed() from error
+                raise closed() from error
             raise errors.explain(error, self.name) from error
 
     def _take_turn(self, undo: ExitStack) -> bool:
@@ -115,7 +114,7 @@ class Database:
     def _current(self) -> Pool | SharedConnection:
         """A read-only connection may take no locks, so it must notice changes by itself."""
         if self._is_closed:
-            raise _closed()
+            raise closed()
         if self.path and not self.writable and (stamp := files.stamp(self.path)) != self._stamp:
             self._stamp = stamp
             self._replace(self._lender(writable=False))
@@ -148,7 +147,3 @@ def _began(db: Connection, statements: tuple[str, ...]) -> bool:
             raise
         return False
     return True
-
-
-def _closed() -> StoreError:
-    return StoreError("this Memory is closed. Open it again with Memory(path).")

@@ -31,11 +31,13 @@ class SqliteStorage:
             yield SqliteTransaction(db)
 
     @contextmanager
-    def write(self, wait: float = LONG_WAIT) -> Iterator[SqliteTransaction]:
+    def write(
+        self, wait: float = LONG_WAIT, *, several_users: bool = False
+    ) -> Iterator[SqliteTransaction]:
         with self._database.write(wait) as db:
             yield SqliteTransaction(db)
 
-    def erase(self) -> None:
+    def erase(self, *, purging: bool = False) -> None:
         erasure.erase(self._database, LONG_WAIT, _WAIT_FOR_READERS, only_if_due=False)
 
     def rebuild_index(self) -> None:

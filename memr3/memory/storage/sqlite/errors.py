@@ -4,7 +4,7 @@ import re
 import sqlite3
 
 from memr3.errors import StoreError
-from memr3.memory.storage.protocol import CannotWriteError, DamagedError
+from memr3.memory.storage.protocol import CannotWriteError, DamagedError, busy
 
 _BROKEN_TABLE = re.compile(r"no such (table|column)|vtable|fts5|SQL logic error|Could not decode")
 _NOT_BUILT_IN = re.compile(r"no such (?:module: (fts5)|\w+: (json)_)")
@@ -18,13 +18,6 @@ def code_of(error: sqlite3.Error) -> int:
 def read_only(name: str) -> CannotWriteError:
     return CannotWriteError(
         f"the store at {name} is read-only. Allow writing to it and its folder, or use a copy."
-    )
-
-
-def busy(name: str) -> CannotWriteError:
-    return CannotWriteError(
-        f"another process or thread is still using the store at {name}. "
-        "Try again when it has finished."
     )
 
 

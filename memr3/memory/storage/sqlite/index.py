@@ -86,6 +86,10 @@ class IndexTables(Tables):
             (user.key, after, limit),
         ).fetchall()
 
+    def claim(self, user: User, passages: Sequence[int]) -> list[int]:
+        """All of them: on one machine, one worker already uses every core."""
+        return list(passages)
+
     def add_vectors(self, user: User, vectors: Mapping[int, bytes]) -> None:
         self.db.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", vectors.items())
         self.mark_changed(user)

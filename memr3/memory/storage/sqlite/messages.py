@@ -110,9 +110,7 @@ class SqliteTransaction(IndexTables, RecordTables):
         last = self.db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'messages'").fetchone()
         rows, indexed = [], []
         for key, message in enumerate(messages, last[0] + 1 if last else 1):
-            text, id_, speaker, time, session, metadata, _ = message
-            iso, at = (time.isoformat(), instant(time)) if time else (None, None)
-            as_json = json.dumps(metadata) if metadata else None
+            _, id_, text, speaker, iso, at, session, as_json = StoredMessage.of(key, message)
             rows.append((key, user.key, id_, session, speaker, iso, at, text, as_json))
             indexed.append((key, user.key, session, speaker, at, text))
         self.db.executemany("INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)

@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Iterable
 from contextlib import suppress
 
+from memr3.memory.ingest.passages import index_version
 from memr3.memory.storage.protocol import ALL_KEYED, PART_MASK, DamagedError
 from memr3.memory.storage.sqlite import erasure, errors, schema
 from memr3.memory.storage.sqlite.connection import Database
@@ -53,7 +54,7 @@ def rebuild(database: Database, *, unless_changed_since: int | None = None) -> N
         db.execute("DELETE FROM token_keys WHERE passage NOT IN (SELECT passage FROM vectors)")
         db.execute("DELETE FROM settings WHERE name = ?", [ALL_KEYED])
         tables.note_embedded(0)
-        tables.save_setting("index", schema.index_version())
+        tables.save_setting("index", index_version())
         tables.mark_all_changed()
         erasure.mark(tables)  # which also frees the old tables' pages
 
@@ -73,7 +74,7 @@ def _names(db: sqlite3.Connection) -> set[str]:
 def _is_sound(db: sqlite3.Connection) -> bool:
     if schema.objects().keys() - _names(db):
         return False
-    if IndexTables(db).setting("index") != schema.index_version():
+    if IndexTables(db).setting("index") != index_version():
         return False
     (size,) = db.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
     if size[0] <= _SMALL_STORE_BYTES and not _is_whole(db):

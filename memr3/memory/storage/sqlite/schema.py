@@ -5,8 +5,7 @@ from contextlib import closing
 from functools import cache
 
 from memr3.errors import StoreError
-from memr3.memory.ingest import passages
-from memr3.text.words import STEMMER_VERSION
+from memr3.memory.ingest.passages import index_version
 
 APPLICATION_ID = 0x6D723321  # "mr3!" in the file's header
 
@@ -132,11 +131,6 @@ def migrate(db: sqlite3.Connection, version: int) -> None:
         db.execute("INSERT INTO settings VALUES ('index', ?)", [index_version()])
     db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
-
-
-def index_version() -> str:
-    """A store that records another one gets its word index made afresh."""
-    return f"{passages.INDEX_VERSION} {STEMMER_VERSION}"
 
 
 @cache

@@ -22,6 +22,11 @@ class Tables:
         row = self.db.execute("SELECT value FROM settings WHERE name = ?", (name,)).fetchone()
         return row[0] if row else None
 
+    def settings(self) -> dict[str, str]:
+        query = """SELECT name, value FROM settings
+                   WHERE name NOT IN ('index', 'embedded_through', 'unscrubbed')"""
+        return dict(self.db.execute(query))
+
     def save_setting(self, name: str, value: str) -> None:
         self.db.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (name, value))
 

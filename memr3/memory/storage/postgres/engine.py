@@ -1,0 +1,86 @@
+"""The storage protocol on PostgreSQL."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from memr3.memory.ingest.passages import index_version
+from memr3.memory.storage.postgres import schema
+from memr3.memory.storage.postgres.address import read_address
+from memr3.memory.storage.postgres.link import Link
+from memr3.memory.storage.postgres.messages import PostgresTransaction
+from memr3.memory.storage.postgres.pool import Pool
+from memr3.memory.storage.protocol import ALL_KEYED, LONG_WAIT, CannotWriteError
+
+
+class PostgresStorage:
+    def __init__(self, url: str) -> None:
+        self._pool = Pool(read_address(url))
+        self.name = self._pool.address.name
+        self._writers: set[threading.Thread] = set()
+        try:
+            self._upgrade()
+        except BaseException:
+            self.close()
+            raise
+
+    @contextmanager
+    def read(self) -> Iterator[PostgresTransaction]:
+        link = Link(self._pool, LONG_WAIT, writes=False)
+        with link.committing():
+            yield PostgresTransaction(link)
+
+    @contextmanager
+    def write(
+        self, wait: float = LONG_WAIT, *, several_users: bool = False
+    ) -> Iterator[PostgresTransaction]:
+        if (me := threading.current_thread()) in self._writers:  # it could wait for itself
+            raise CannotWriteError("the store is in mid-import. Do this after it.")
+        link = Link(self._pool, wait, writes=True)
+        self._writers.add(me)
+        try:
+            with link.committing():
+                if several_users:  # they take turns, so that no two lock users in opposite orders
+                    turn = f"memr3 users {link.address.schema}"
+                    link.script("SELECT pg_advisory_xact_lock(hashtext(%s))", turn)
+                yield PostgresTransaction(link)
+                if not link.has_begun:  # the caller wants to know whether it could write
+                    link.script("DELETE FROM users WHERE false")
+        finally:
+            self._writers.discard(me)
+
+    def erase(self, *, purging: bool = False) -> None:
+        """A vacuum reads whole indexes, so after one deletion it is left to the server."""
+        if purging:
+            link = Link(self._pool, LONG_WAIT, writes=False)
+            with link.committing():
+                names = (f'"{link.address.schema}"."{table}"' for table in schema.tables(link))
+                link.outside_transaction(f"VACUUM (INDEX_CLEANUP ON) {', '.join(names)}")
+
+    def rebuild_index(self) -> None:
+        with self.write() as tx:
+            tx.lock_all_users()
+            _reindex(tx)
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def _upgrade(self) -> None:
+        """A store that is up to date is only read, so a standby or a reading role can open it."""
+        with self.read() as snapshot:
+            is_current = schema.version_of(snapshot.link) == len(schema.MIGRATIONS)
+            if is_current and snapshot.setting("index") == index_version():
+                return
+        with self.write() as tx:
+            schema.migrate(tx.link)
+            if tx.setting("index") != index_version():
+                tx.lock_all_users()
+                _reindex(tx)
+
+
+def _reindex(tx: PostgresTransaction) -> None:
+    for user in tx.users():
+        tx.reindex(user)
+    tx.recount()
+    tx.rows("DELETE FROM settings WHERE name = $1", ALL_KEYED)
+    tx.save_setting("index", index_version())
