@@ -206,7 +206,7 @@ def test_a_full_disk_is_a_clear_error_and_loses_nothing(path, tmp_path):
     assert backup.read_text() == EARLIER and not list(tmp_path.glob("*.part"))
 
 
-def test_sqlites_own_full_error_is_explained(memory):
+def test_sqlites_own_full_error_is_explained(memory, path):
     memory._storage._database.run("PRAGMA max_page_count = 30")
     with pytest.raises(StoreError, match=r"is full\. "):
         memory.add(chat(3000))
