@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from memr3.errors import InputError
 
-_ENDINGS = ("", "-wal", "-shm", "-journal")
+_SIDE_FILES = ("-wal", "-shm", "-journal")
 _stores: WeakKeyDictionary[object, Path] = WeakKeyDictionary()
 
 
@@ -26,8 +26,17 @@ def release(owner: object) -> None:
 
 def is_live(path: str | os.PathLike[str]) -> bool:
     """Whether this is a live store or one of its side files, under any name. It opens nothing."""
+    return _is_among(path, ("", *_SIDE_FILES))
+
+
+def is_side_file(path: str | os.PathLike[str]) -> bool:
+    """Whether SQLite keeps this file beside a live store."""
+    return _is_among(path, _SIDE_FILES)
+
+
+def _is_among(path: str | os.PathLike[str], endings: tuple[str, ...]) -> bool:
     stores = {_stores.get(owner) for ref in _stores.keyrefs() if (owner := ref())}
-    files = {f"{store}{ending}" for store in stores if store for ending in _ENDINGS}
+    files = {f"{store}{ending}" for store in stores if store for ending in endings}
     if not files:
         return False
     if (file := identity(path)) is None:  # a side file that SQLite has yet to make

@@ -1,7 +1,6 @@
 """Several backends searched together, and their hits fused by rank."""
 
 import re
-import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,6 +11,7 @@ from memr3.backends.hits import content_id
 from memr3.backends.masking import MaskedBackend
 from memr3.backends.waiting import Adapter, together
 from memr3.errors import InputError
+from memr3.locks import ProcessLock
 from memr3.times import instant
 from memr3.types import Request, Snippet
 
@@ -51,7 +51,7 @@ class Fusion(Adapter):
         self.supports = frozenset.intersection(*(backend.supports for backend in backends))
         # What each id served lately said, so that another source's copy of it is masked too.
         self._said: dict[tuple[str | None, str], str] = {}
-        self._lock = threading.Lock()
+        self._lock = ProcessLock()
 
     async def aretrieve(self, request: Request) -> list[Snippet]:
         found = await together([partial(self._search, label, request) for label in self._sources])

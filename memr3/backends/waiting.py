@@ -10,6 +10,7 @@ from inspect import isawaitable, iscoroutinefunction
 from typing import Any, TypeVar
 
 from memr3.calls import call, in_thread, run_blocking
+from memr3.locks import ProcessLock
 from memr3.types import Request, Snippet
 
 T = TypeVar("T")
@@ -66,7 +67,7 @@ def in_background(work: Coroutine[Any, Any, T]) -> T:
     return asyncio.run_coroutine_threadsafe(marked(), loop).result()
 
 
-_starting = threading.Lock()
+_starting = ProcessLock()
 
 
 @cache

@@ -4,7 +4,6 @@ The methods are coroutines that wait only through `memr3.calls`: await them, or 
 `run_blocking`. One client may serve many threads and event loops.
 """
 
-import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -23,6 +22,7 @@ from memr3.llm.model_names import named_endpoint
 from memr3.llm.replies import CUT_OFF, BadReplyError, Json, read_json, read_text
 from memr3.llm.sender import Sender
 from memr3.llm.tokens import count_tokens
+from memr3.locks import ProcessLock
 from memr3.types import Usage
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ _FOREVER = 7 * 24 * 3600.0  # locks and sockets reject an infinite timeout
 
 _MORE_ROOM = ", or raise its limit on reply length (max_reply_tokens) or on context length."
 
-_adding = threading.Lock()  # callers may share one `Usage` between threads
+_adding = ProcessLock()  # callers may share one `Usage` between threads
 
 
 class ChatClient:

@@ -1,7 +1,6 @@
 """Small transformer models that run on this machine, with no torch."""
 
 import os
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
@@ -12,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memr3.llm.hub import model_files
+from memr3.locks import ProcessLock
 from memr3.messages import mended
 
 DEFAULT_EMBEDDER = "Xenova/all-MiniLM-L6-v2"
@@ -20,7 +20,7 @@ DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 MOST_TOKENS = 256
 _ONNX, _SAFETENSORS = "onnx/model_quantized.onnx", "model.safetensors"
 
-_blas_turn = threading.Lock()
+_blas_turn = ProcessLock()
 
 T = TypeVar("T")
 Vector = NDArray[np.float32]
@@ -37,7 +37,7 @@ class LocalModel:
         self.model = model
         is_onnx = model.startswith("Xenova/") or Path(model, _ONNX).is_file()
         self.file = file or (_ONNX if is_onnx else _SAFETENSORS)
-        self._lock = threading.Lock()
+        self._lock = ProcessLock()
         self._loaded: tuple[Any, Forward] | None = None
 
     def load(self) -> tuple[Any, Forward]:

@@ -2,7 +2,6 @@
 
 import math
 import re
-import threading
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,6 +9,7 @@ from typing import Any
 
 from memr3.llm.endpoint import Endpoint
 from memr3.llm.failures import Failure
+from memr3.locks import ProcessLock
 
 SCHEMA, OBJECT, PROMPT = range(3)  # ways to ask for JSON, strictest first
 DOUBT_SECONDS = 600.0  # how long a step down holds when it rests on unexplained 500s alone
@@ -54,7 +54,7 @@ class AcceptedForms:
         self._keep_limit = endpoint.user_set_reply_limit
         self._refused_until = [0.0 if endpoint.api else math.inf] * PROMPT  # by level
         self._proven: set[int] = set()
-        self._lock = threading.Lock()
+        self._lock = ProcessLock()
 
     def first(self, *, structured: bool) -> RequestForm:
         """Return the strictest form that is not known to fail."""

@@ -5,13 +5,13 @@ script is stemmed as English; `subwords` matches the forms of its other language
 """
 
 import re
-import threading
 import unicodedata
 from functools import cache
 from typing import Any
 
 import Stemmer
 
+from memr3.locks import ProcessLock
 from memr3.text.wordlists import BASE_FORMS
 
 _LONGEST_TERM = 64
@@ -30,7 +30,7 @@ _ELISION = re.compile(r"^(?:[cdjlmnst]|qu|un|\w+ll)'(?=[aeiouh]\w\w)")  # l'assu
 # Snowball's Arabic takes root letters for prefixes, and so parts فندق from الفندق.
 _ARABIC_STEM = re.compile(r"(?:[وف]?(?:[بك]?ال|لل))?(.{3,}?)(?:ات|ون|ين|ها|يه|تي|ه|ي)?")
 
-_lock = threading.Lock()  # a stemmer serves one thread at a time
+_lock = ProcessLock()  # a stemmer serves one thread at a time
 
 
 def stem(word: str) -> str:

@@ -1,5 +1,6 @@
 """One SQLite store shared by threads and by forked processes."""
 
+import asyncio
 import os
 import sqlite3
 import sys
@@ -12,8 +13,10 @@ import pytest
 
 from memr3 import Memory
 from memr3.errors import InputError, StoreError
+from memr3.llm import local
 from memr3.memory.search.corpus import Corpus
-from memr3.memory.storage.sqlite import files, pool, schema
+from memr3.memory.storage.sqlite import engine, files, pool, schema
+from memr3.text import stems
 from tests.support.stores import PATIENCE, Child, chat, fork, ids, sql, traces, write_export
 
 
@@ -90,6 +93,76 @@ def test_a_child_forked_in_mid_write_refuses_that_store(
     with Memory(path, embeddings=None) as memory:
         assert memory.import_file(file, progress=forking).added == 10
         assert set(results) == {1} and len(memory.messages()) == 10
+
+
+def test_a_child_forked_while_a_thread_embeds_stems_or_opens_does_not_hang(path):
+    model = local.LocalEmbeddings()
+
+    def use():
+        with Memory(path, embeddings=model) as memory:
+            memory.add("The kettles were descaled.")
+            return memory.index()
+
+    with local._blas_turn, model._lock, stems._lock, files._creating:
+        child = Child(use)
+    assert child.result() == 1
+
+
+def test_writers_that_wait_hold_no_connection(path, monkeypatch):
+    connect, made = files.connect, []
+
+    async def crowd():
+        with memory._storage.write():
+            adds = [asyncio.ensure_future(memory.aadd(message)) for message in chat(30)]
+            await asyncio.sleep(0.1)
+        await asyncio.gather(*adds)
+
+    with Memory(path, embeddings=None) as memory:
+        monkeypatch.setattr(files, "connect", lambda *a, **k: made.append(a) or connect(*a, **k))
+        asyncio.run(crowd())
+        assert len(memory.messages()) == 30 and not made
+
+
+def test_erasure_ends_though_reads_overlap_and_writes_go_on(path, monkeypatch):
+    monkeypatch.setattr(engine, "_WAIT_FOR_READERS", 10)
+    stop, started = threading.Event(), threading.Barrier(3)
+
+    def read():
+        started.wait(PATIENCE)
+        while not stop.is_set():
+            with other._storage.read():
+                stop.wait(0.1)
+
+    def write():
+        started.wait(PATIENCE)
+        while not stop.wait(0.01):
+            other.add("more weather", user="other")
+
+    with (
+        Memory(path, embeddings=None) as memory,
+        Memory(path, embeddings=None) as other,
+        ThreadPoolExecutor(2) as threads,
+    ):
+        memory.add([{"id": "a", "text": "0kwyjibo"}, "stays"])
+        busy = [threads.submit(read), threads.submit(write)]
+        try:
+            started.wait(PATIENCE)
+            assert memory.forget(ids="a") == 1
+        finally:
+            stop.set()
+        assert [done.result() for done in busy] == [None, None]
+        assert traces(path, "wyjibo") == []
+
+
+@pytest.mark.parametrize("ending", ["-shm", "-wal", "-journal"])
+def test_a_live_stores_side_file_is_not_opened_as_a_store(path, ending):
+    with Memory(path, embeddings=None) as memory:
+        memory.add("first")
+        with pytest.raises(StoreError, match="not a memr3 store"):
+            Memory(f"{path}{ending}")
+        if sys.platform == "linux":
+            held = f":{Path(f'{path}-shm').stat().st_ino} "
+            assert held in Path("/proc/locks").read_text()
 
 
 def test_other_users_go_on_beside_a_held_search_and_a_held_write(path):

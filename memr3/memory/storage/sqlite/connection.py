@@ -9,24 +9,30 @@ from functools import partial
 from pathlib import Path
 
 from memr3 import live_files
+from memr3.locks import ProcessLock
 from memr3.memory.storage.protocol import LONG_WAIT, CannotWriteError, busy, closed
 from memr3.memory.storage.sqlite import errors, files
 from memr3.memory.storage.sqlite.pool import Connection, Pool, SharedConnection, forked_in_use
 
 _READ = ("BEGIN", "PRAGMA schema_version")  # the second takes the snapshot
 _WRITE = ("BEGIN IMMEDIATE",)
-_SETUP = "PRAGMA cache_size = -65536; PRAGMA journal_size_limit = 67108864"
+_EMPTY_LOG = "PRAGMA wal_checkpoint(TRUNCATE)"
+_SETUP = f"""PRAGMA cache_size = -65536; PRAGMA journal_size_limit = 67108864;
+             PRAGMA busy_timeout = {files.TRY_SECONDS * 1000:.0f}"""
 _PAUSE = 0.005  # seconds between tries
+_LONGEST_TRY = 1.5  # seconds; a fork waits longer
 
 
 class Database:
     def __init__(self, path: Path | None) -> None:
         self.path = path and path.resolve()
         self.name = str(self.path or ":memory:")
+        if self.path and live_files.is_side_file(self.path):
+            raise errors.not_a_store(self.path)
         self.writable = self.path is None or files.prepare(self.path)
         self._is_closed = False
-        self._turn = threading.Lock()  # a lock hands over sooner than SQLite's polling
-        self._writer: int | None = None  # the thread that holds it
+        self._turn = ProcessLock()  # a lock hands over sooner than SQLite's polling
+        self._this_thread = threading.local()
         self._stamp = self.path and files.stamp(self.path)
         if self.path:
             live_files.register(self, self.path)
@@ -51,6 +57,12 @@ class Database:
     def run(self, statement: str, wait: float = LONG_WAIT) -> None:
         """Run a statement that writes, and cannot be part of a transaction."""
         with self._transaction((statement,), wait):
+            pass
+
+    def empty_log(self, wait: float) -> None:
+        """Each try holds writers back until the reads under way end, or they might never all."""
+        patience = f"PRAGMA busy_timeout = {min(wait, _LONGEST_TRY) * 1000:.0f}"
+        with self._transaction((patience, _EMPTY_LOG), wait):
             pass
 
     @contextmanager
@@ -80,14 +92,13 @@ class Database:
         deadline, writes = time.monotonic() + wait, begin != _READ
         try:
             while True:
-                is_last = time.monotonic() >= deadline
-                with (lender or self._current()).borrowed() as db, ExitStack() as undo:
-                    if writes and self._writer == threading.get_ident():
-                        raise CannotWriteError("the store is in mid-import. Do this after it.")
-                    if db.in_transaction:  # in RAM, a read from an import's progress function
-                        yield db
-                        return
-                    if not writes or self._take_turn(undo):
+                left = max(0.0, deadline - time.monotonic())
+                with ExitStack() as undo:
+                    if not writes or self._take_turn(undo, min(left, _LONGEST_TRY)):
+                        db = undo.enter_context((lender or self._current()).borrowed())
+                        if db.in_transaction:  # in RAM, a read from an import's progress function
+                            yield db
+                            return
                         undo.callback(db.rollback)
                         if _began(db, begin):
                             yield db
@@ -95,7 +106,7 @@ class Database:
                                 raise forked_in_use()
                             db.commit()
                             return
-                if is_last:
+                if not left:
                     raise busy(self.name)
                 time.sleep(_PAUSE)
         except sqlite3.Error as error:
@@ -103,12 +114,16 @@ class Database:
                 raise closed() from error
             raise errors.explain(error, self.name) from error
 
-    def _take_turn(self, undo: ExitStack) -> bool:
-        if not self._turn.acquire(timeout=files.TRY_SECONDS):
+    def _take_turn(self, undo: ExitStack, wait: float) -> bool:
+        """Writers queue here with no connection, so that a crowd of them costs no CPU or files."""
+        turn = self._turn.current()
+        if getattr(self._this_thread, "holds", None) is turn:
+            raise CannotWriteError("the store is in mid-import. Do this after it.")
+        if not turn.acquire(timeout=max(wait, files.TRY_SECONDS)):
             return False
-        undo.callback(self._turn.release)
-        undo.callback(setattr, self, "_writer", None)
-        self._writer = threading.get_ident()
+        undo.callback(turn.release)
+        undo.callback(setattr, self._this_thread, "holds", None)
+        self._this_thread.holds = turn
         return True
 
     def _current(self) -> Pool | SharedConnection:
@@ -137,10 +152,10 @@ def _began(db: Connection, statements: tuple[str, ...]) -> bool:
     try:
         if not db.is_set_up:
             db.executescript(_SETUP)
-            db.is_set_up = True
+        db.is_set_up = _EMPTY_LOG not in statements  # which come with another timeout
         for statement in statements:
             rows = db.execute(statement).fetchall()
-            if "wal_checkpoint" in statement and rows[0][0]:  # it tells of "busy" in a row
+            if statement == _EMPTY_LOG and rows[0][0]:  # it tells of "busy" in a row
                 return False
     except sqlite3.Error as error:
         if errors.code_of(error) != sqlite3.SQLITE_BUSY:

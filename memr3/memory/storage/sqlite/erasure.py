@@ -37,6 +37,6 @@ def erase(
             query = "UPDATE settings SET value = ? WHERE name = ? AND value = ?"
             db.execute(query, (_REWRITTEN + seen, _MARK, seen))
         seen = _REWRITTEN + seen
-    database.run("PRAGMA wal_checkpoint(TRUNCATE)", wait_for_readers)
+    database.empty_log(wait_for_readers)
     with database.write(wait_for_writers) as db:
         db.execute("DELETE FROM settings WHERE name = ? AND value = ?", (_MARK, seen))

@@ -2,19 +2,19 @@
 
 import os
 import sqlite3
-import threading
 from collections.abc import Hashable
 from contextlib import suppress
 from pathlib import Path, PurePath
 
 from memr3.errors import StoreError
 from memr3.live_files import identity
+from memr3.locks import ProcessLock
 from memr3.memory.storage.sqlite.errors import not_a_store
 from memr3.memory.storage.sqlite.pool import Connection
 
 _HEADER_BYTES = 100
 TRY_SECONDS = 0.02  # SQLite's own wait ignores Ctrl-C, so callers wait in short tries
-_creating = threading.Lock()  # closing a file drops every lock that this process has on it
+_creating = ProcessLock()  # closing a file drops every lock that this process has on it
 
 
 def prepare(path: Path) -> bool:
