@@ -70,6 +70,7 @@ class FileReader:
 
     def _text(self, source: InputFile) -> TextFile:
         file = TextFile(source, self._options, self._log)
+        self._log.files_begun += 1
         if not file.encoding.startswith("utf-8") and file.encoding not in self._log.encodings:
             self._log.encodings.append(file.encoding)
         if not (self._options.encoding or file.encoding.startswith("utf")):
@@ -83,7 +84,6 @@ class FileReader:
 
     def _file(self, source: InputFile) -> Iterator[Message]:
         file, options, log = self._text(source), self._options, self._log
-        log.files_begun += 1
         head, suffix = file.head(), source.path.suffix.lower()
         is_document = suffix in documents.SUFFIXES
         if not head:
@@ -93,7 +93,7 @@ class FileReader:
         is_whatsapp = whatsapp.matches(head, suffix)
         if is_whatsapp or line.matches(head):
             log.found("whatsapp" if is_whatsapp else "line")
-            self._note_lines(file)
+            self._note_lines(file, not is_whatsapp or whatsapp.skips_only_notices(file))
             return (whatsapp.read if is_whatsapp else line.read)(file, options, log)
         layout = table_columns.find(head, options.columns or {})
         is_table = suffix in _TABLE_SUFFIXES
@@ -118,12 +118,12 @@ class FileReader:
         else:
             self._note_lines(file)
 
-    def _note_lines(self, file: TextFile) -> None:
+    def _note_lines(self, file: TextFile, is_all_read: bool = True) -> None:
         """Note the lines of a chat that an earlier import may have stored as a document."""
         if file.source.path.suffix.lower() in documents.SUFFIXES:
             opening = file.head().strip().partition("\n")[0].strip()
             hashes = self._log.document_lines.setdefault(opening, set())
-            hashes.update(hash(text.strip()) for text in file.lines())
+            hashes.update(hash(text.strip()) for text in file.lines() if is_all_read)
 
     def _document(self, file: TextFile) -> Iterator[Message]:
         self._log.found("document")

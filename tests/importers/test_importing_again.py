@@ -150,3 +150,39 @@ def test_the_files_of_one_folder_are_matched_with_each_other(memory, tmp_path):
         (tmp_path / f"{number}.txt").write_text(whatsapp(TALK, hours=number))
     assert [memory.import_file(tmp_path).added for _ in range(2)] == [12, 0]
     assert chats(memory) == sorted([*talks, TALK])
+
+
+def test_slack_after_a_whatsapp_chat_keeps_its_own_session(memory, tmp_path, zipped):
+    day = [{"type": "message", "user": "U1", "ts": "1700000001.0", "text": "Standup"}]
+    (tmp_path / "a.txt").write_text(whatsapp(TALK))
+    (tmp_path / "b.zip").write_bytes(zipped({"general/2023-11-14.json": day}))
+    memory.import_file(tmp_path)
+    assert chats(memory) == [TALK, ["Standup"]]
+
+
+@pytest.mark.parametrize("repeated", ["ok", "Good night, and sleep well"])
+def test_a_new_message_is_not_taken_for_one_from_before_the_export(store, memory, repeated):
+    texts = [repeated, "Flat found", "Keys on Friday", "Bring boxes", repeated]
+    store(whatsapp(texts[:4]))
+    assert store(whatsapp(texts, start=1)) == 1
+    assert chats(memory) == [texts]
+
+
+SAID = "20 Jan 2024, 11:23 - Ana: I moved.\n20 Jan 2024, 11:25 - Cy: How is it?\n"
+NOTICE = "20 Jan 2024, 11:20 - Messages and calls are end-to-end encrypted.\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "stays"),
+    [
+        (NOTICE + SAID + "20 Jan 2024, 11:26 - Ana added Bo", False),
+        ("My note: the gate code is 7741\n" + SAID, True),
+        (SAID + "21 Jan 2024, 09:00 - Ran five miles", True),
+    ],
+)
+def test_a_document_stays_if_the_import_skips_lines_of_it(memory, tmp_path, text, stays):
+    memory.add(text, session="document-1")
+    (tmp_path / "chat.txt").write_text(text)
+    [warning] = memory.import_file(tmp_path / "chat.txt").warnings
+    assert chats(memory).count([text]) == stays == ("document-1" in warning)
+    assert ["I moved.", "How is it?"] in chats(memory)

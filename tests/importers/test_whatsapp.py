@@ -203,3 +203,9 @@ def test_a_name_may_hold_a_lone_quote(load, name, text):
 def test_a_diary_or_log_is_a_document_and_loses_no_line(load, day, name):
     text = "\n".join(f"{day} 11:23 - {line}" for line in ("Shop: milk", "Met Ana", "Dentist"))
     assert load(text, name).said == [(None, text)]
+
+
+def test_a_diary_that_mentions_whatsapp_is_a_document(load):
+    days = ["Ran", "Swam", "Read", "Wrote end-to-end tests", "Left WhatsApp"]
+    diary = "".join(f"Jan {n}, 2024, 9:00 - {did}\n" for n, did in enumerate(days, 1))
+    assert load(diary, "diary.txt").texts == [diary.strip()]

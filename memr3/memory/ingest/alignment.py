@@ -61,13 +61,16 @@ class ExportedChat:
                     or support > 2
                     or len(session[n].text) >= _TELLING_CHARS
                 ):
-                    ranked.append((-support, -votes[shift], n, place))
+                    ranked.append((-support, -votes[shift], n, place, shift))
         pairs: dict[int, StoredMessage] = {}
-        taken = set()
-        for *_, n, place in sorted(ranked):
-            if n not in taken and place not in pairs:
-                taken.add(n)
-                pairs[place] = session[n]
+        taken: dict[int, int] = {}  # the place of each paired message of the session
+        for rank, _, n, place, shift in sorted(ranked):
+            if n in taken or place in pairs:
+                continue
+            near_by = (m for m in range(n - _NEIGHBOURS, n + _NEIGHBOURS + 1) if m in taken)
+            # A lone match that jumps over its neighbours is the same words, said again.
+            if -rank > 2 or shift == usual or all((m < n) == (taken[m] < place) for m in near_by):
+                taken[n], pairs[place] = place, session[n]
         is_same = pairs and self._is_most(pairs, session, usual)
         return pairs if is_same and self._is_no_coincidence(pairs, session, usual) else {}
 

@@ -56,13 +56,19 @@ class EarlierImports:
             within = Filter.in_session(session)
             sections = self._tx.messages(user, within, _ALL)
             lines = [line.strip() for s in sections for line in s.text.split("\n") if line.strip()]
-            if not (lines and (known := self.log.document_lines.get(lines[0]))):
+            if not lines or (known := self.log.document_lines.get(lines[0])) is None:
                 continue
-            is_line = lines[0].startswith("[LINE]")  # its second line is the time of the export
-            if known.issuperset(map(hash, lines[2 if is_line else 1 :])):
+            if lines[0].startswith("[LINE]"):
+                del lines[1:2]  # the time of the export
+            if known.issuperset(map(hash, lines)):
                 self._tx.delete_messages(user, [section.key for section in sections])
                 self._tx.mark_for_erasure(later=True)
                 self.log.warn("A chat was stored as a document. Its messages replace that.")
+            elif any(map(str.isalnum, lines[0])):
+                self.log.warn(
+                    f"The session {session} seems to be this chat, stored as a document. It has "
+                    "other lines too, so it was kept. Forget it if you do not need them."
+                )
 
     def _named(self, user: User, kind: str) -> list[str]:
         if user.key not in self._sessions:
