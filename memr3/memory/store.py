@@ -29,6 +29,7 @@ from memr3.memory.layers import backup, fading, records
 from memr3.memory.layers.facts import Facts
 from memr3.memory.layers.stack import Stack, checked_layers, identity
 from memr3.memory.search import typos
+from memr3.memory.layers.standing import scan
 from memr3.memory.search.reranker import Reranker
 from memr3.memory.search.scope import Search
 from memr3.memory.search.searcher import Searcher
@@ -265,7 +266,12 @@ class Memory:
     def correct(self, id: str, text: str, *, user: str | None = None) -> None:
         """Replace a message's text. The old text is erased as by `forget`."""
         name, id_ = user_name(user), label(id, "the id")
-        self._access.write(lambda tx: edits.correct(tx, name, id_, text))
+
+        def write(tx: Transaction) -> None:
+            edits.correct(tx, name, id_, text)
+            scan.read_again(tx, name, id_)
+
+        self._access.write(write)
         self._access.erase(name)
 
     def forget(
@@ -347,6 +353,28 @@ class Memory:
     def profile(self, *, user: str | None = None) -> list[Snippet]:
         """The preferences and traits that hold now, one to a snippet."""
         return self._stack.profile(user)
+
+    def standing(
+        self,
+        *,
+        user: str | None = None,
+        max_tokens: int | None = None,
+        query: str = "",
+        me: str | None = None,
+        session: str | None = None,
+        since: When | None = None,
+        until: When | None = None,
+        speaker: str | None = None,
+        where: Where | None = None,
+    ) -> list[Snippet]:
+        """Return what always applies: pins, facts set by hand, and the user's lasting statements.
+
+        Each line has its message's id and time. If they exceed `max_tokens`, hard constraints win,
+        and then the lines that match `query`. `me` is the user's name as a speaker.
+        """
+        most = None if max_tokens is None else whole_number(max_tokens, "max_tokens")
+        within, asker = Filter.of(session, since, until, speaker, where), me and label(me, "me")
+        return self._stack.ledger(user, within, asker).select(most, label(query, "the query"))
 
     def clues(
         self,

@@ -16,6 +16,11 @@ class Derived:
         self._claims = 0, 0  # how many, and the newest one's key
         self._others: dict[str, tuple[int, int]] = {}
 
+    @property
+    def version(self) -> object:
+        """A value that changes with the records."""
+        return self._claims, tuple(self._others.items())
+
     def catch_up(self, snapshot: Snapshot, user: User) -> None:
         others = snapshot.record_counts(user)
         if (claims := others.pop(Claim.kind, (0, 0))) != self._claims:

@@ -14,10 +14,11 @@ from memr3.memory.layers import fading, links, summaries, tools
 from memr3.memory.layers.derived import Derived
 from memr3.memory.layers.fact_lookup import Lookup
 from memr3.memory.layers.scores import merged
+from memr3.memory.layers.standing.ledger import Ledger, ledger_of
 from memr3.memory.layers.summaries import Digest
 from memr3.memory.layers.timeline import Graph
 from memr3.memory.search.scope import Search, messages_in_scope
-from memr3.memory.storage.protocol import CannotWriteError
+from memr3.memory.storage.protocol import CannotWriteError, Filter
 from memr3.types import Snippet
 
 LAYERS = ("facts", "links", "summaries", "profile")
@@ -71,6 +72,9 @@ class Stack:
             return summaries.profile((derived := view.cached(Derived)).digest, derived.graph)
 
         return self.access.view(user_name(user), lines) or []
+
+    def ledger(self, user: str | None, within: Filter, me: str | None = None) -> Ledger:
+        return ledger_of(self.access, user_name(user), within, me)
 
     def _layered(self, search: Search, hits: list[Snippet], view: UserView) -> list[Snippet]:
         request = search.request

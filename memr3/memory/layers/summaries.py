@@ -38,12 +38,15 @@ class Digest:
             return _joined(self._overview)
         return _joined([r for r in self.sittings if r.body.time and r.body.time.date() == day])
 
-    def preferences(self) -> list[Snippet]:
+    def stated(self) -> list[Record[Preference]]:
+        """Return each speaker's latest preference on each topic."""
         ordered = sorted(self._preferences, key=lambda r: (moment(r.body.time), r.sources))
-        latest = {(record.body.speaker, record.body.topic): record for record in ordered}
+        return list({(one.body.speaker, one.body.topic): one for one in ordered}.values())
+
+    def preferences(self) -> list[Snippet]:
         return [
             _snippet("profile", f"{body.speaker}: {body.text}", body.time, sources, True)
-            for _, body, sources in latest.values()
+            for _, body, sources in self.stated()
         ]
 
     @cached_property

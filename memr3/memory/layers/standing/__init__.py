@@ -1,0 +1,1 @@
+"""Standing memory: what always applies to a user."""

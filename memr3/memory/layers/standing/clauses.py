@@ -1,0 +1,101 @@
+"""The clauses of a message that are its writer's own words, and what kind of thing each says."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from memr3.memory.layers.standing.classifier import labels_of
+from memr3.text.blocks import FENCED
+
+_LONGEST_MESSAGE = 3000  # characters; a longer one is mostly pasted, so only its opening is read
+_LONGEST_CLAUSE = 400
+
+_QUOTED = re.compile(
+    r"""^[ \t]*>.*|`[^`\n]+`|「[^」]{5,}」|“[^”\s]{6,}”"""
+    r"""|(?<!\w)["“„«](?=(?:[^"”“»\s]+\s+){2})[^"”“»]+["”“»]"""
+    r"""|(?<!\w)['‘](?=(?:\S+ ){2})(?:[^'’\n]|['’](?=\w))+['’](?!\w)""",
+    re.MULTILINE,
+)
+# Where a pasted letter, page or transcript starts.
+_DOCUMENT = re.compile(
+    r"^(?:Dear \w|(?:From|To|Subject|Sent): |#{1,6} \w|-{3,}|To whom it may"
+    r"|(?:Hi|Hello|Hey)\b.{0,30}\n(?=(?s:.*)\n(?:\w+ )?(?:[Rr]egards|Sincerely|Best|Cheers),?\s*\n)"
+    r"|(?:\[[^]\n]+\] )?(?!Name|Diet|Job|Note|Also|Rule)[A-Z][a-z]+: (?:I|My)\b.*\n+.{1,40}: )",
+    re.MULTILINE,
+)
+_SENTENCE_END = re.compile(
+    r"(?<!\b[A-Z])(?<!\b[DMJSdm][rstx])(?<!\bMrs)(?<!\bProf)(?<!\.[a-z])\.+\s+"
+    r"|[!?]+\s+|[。！？]+|\n\s*(?:(?:[-*•]|\d+[.)])\s+)?"
+)
+_STARTS = (
+    r"(?:I|i|im|we|my|please|always|never|don['’]t|stop|call me|from now on|(?:can|could) you)\b"
+)
+_CLAUSE_END = re.compile(
+    rf"[:：;；，](?:\s+|(?<![:;]))|\s[-–—]+\s|—|,\s+(?=(?:so|but|and|because|how|what|any|which)\b)"
+    rf"|,\s+(?={_STARTS})|\s(?=(?:and|but|so|because|since) (?:now |also )?(?!always|never){_STARTS})"
+    r"|\s(?=(?:and|but) (?:now )?(?:live|work|eat|moved|am|have an?)\b)"
+)
+# What follows depends on these, so the sentence is read as one.
+_CONDITION = re.compile(
+    r"\W*(?:(?:and|but|also|so|oh|ok|please),? )*(?:if|when|whenever|what if|unless|(?:every|each|any) ?time"
+    r"|from (?:now|here|this)|going forward|in (?:the )?future|for (?:this|now|today|all)|just (?:this|for))\b",
+    re.IGNORECASE,
+)
+_SUPPOSES = re.compile(r"(?:now,? )?(?:pretend|imagine|suppos(?:e|ing))\b", re.IGNORECASE)
+_REPORTS = re.compile(r"\b(?:said|says|wrote|writes|goes|was like|told \w+|replied)\W*$")
+_ONE_OFF = re.compile(r"\b(?:this (?:one|time|once|message|answer|reply)|for now)\b", re.IGNORECASE)
+_PLACE = re.compile(
+    r"\s(?!I\b)[A-ZÀ-Þ]\w|^\w+ is\b|[\u3040-\u9fff]"
+    r"|^[^A-Z]*\b(?:in|to|near) (?!(?:an?|the|my|our|this|limbo|fear|hope)\b)\w"
+)
+_FROM_NOW = re.compile(r"\b(?:from now|going forward|always|never)\b", re.IGNORECASE)
+
+
+class Clause(NamedTuple):
+    start: int
+    stop: int
+    label: str
+
+
+def read(text: str) -> list[Clause]:
+    """Return the labelled clauses. One with two labels comes twice. A "frame" ends them."""
+    own, found = own_words(text), []
+    for start, stop in spans(own):
+        labels = labels_of(clause := own[start:stop])
+        if " " not in clause and clause.isascii():
+            labels = [label for label in labels if label in ("frame", "play", "unplay")]
+        if ("frame" in labels or _SUPPOSES.match(clause)) and "play" not in labels:
+            if not own[stop:].strip(" \n.?!") and "\n" in text[:start]:  # it points upwards
+                return [Clause(0, len(text), "frame")]
+            if clause.endswith((":", "：")) or "\n" in text[stop:] or "_" not in own[start:]:
+                return [*found, Clause(start, len(text), "frame")]
+        elif stop - start <= _LONGEST_CLAUSE:
+            if _ONE_OFF.search(clause) and not _FROM_NOW.search(clause):
+                labels = [label for label in labels if label not in ("instruction", "end")]
+            if "home" in labels and not _PLACE.search(clause):  # "I live in a flat" replaces none
+                labels.remove("home")
+            found += [Clause(start, stop, label) for label in labels if label != "frame"]
+    return found
+
+
+def own_words(text: str) -> str:
+    """Return the text up to any pasted document, with code and quotations blanked out."""
+    if len(text) > _LONGEST_MESSAGE:
+        text = text[:_LONGEST_MESSAGE].partition("\n")[0][: 2 * _LONGEST_CLAUSE]
+    if "\n" in text:
+        text = FENCED.sub(lambda code: "\n" * len(code[0]), text)
+        text = text[: pasted.start()] if (pasted := _DOCUMENT.search(text)) else text
+    return _QUOTED.sub(lambda quote: "_" * len(quote[0]), text)
+
+
+def spans(text: str) -> Iterator[tuple[int, int]]:
+    """Yield where each clause starts and stops."""
+    for first, last in pairwise([0, *(end.end() for end in _SENTENCE_END.finditer(text)), len(text)]):
+        ends = [] if _CONDITION.match(text, first) else _CLAUSE_END.finditer(text, first, last)
+        for start, stop in pairwise([first, *(end.end() for end in ends), last]):
+            clause = text[start:stop].partition("\n")[0].rstrip(" ,;，；-–—\r\t")
+            if clause.strip("_ "):
+                yield start, start + len(clause)
+            if _REPORTS.search(clause):  # the rest of the sentence is someone else's
+                break
