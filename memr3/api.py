@@ -233,7 +233,9 @@ class MemR3:
 
         memory = self._source if remember is True else None if remember is False else remember
         scope = _scope(user, require_user, speaker, where)
-        return MemoryMiddleware(self._agent_graph, memory, scope, max_tokens, on_error)
+        return MemoryMiddleware(
+            self._agent_graph, self._source, memory, scope, max_tokens, on_error
+        )
 
     def _repr_html_(self) -> str:
         from memr3.viz import graph_html

@@ -152,7 +152,8 @@ def _distinct(hits: list[Snippet]) -> list[Hit]:
     kept = []
     for same in copies.values():
         newest, *older = sorted(same, key=lambda hit: moment(hit.time), reverse=True)
-        fields = dict(newest) | {"id": message_id(newest), "score": same[0].score, "match": None}
+        fields: dict[str, Any] = dict(newest)
+        fields |= {"id": message_id(newest), "score": same[0].score, "match": None}
         repeats = sorted({*map(message_id, older)} - {fields["id"]})
         kept.append(Hit(**fields, relevance=max(map(_relevance, same)), repeats=repeats))
     return kept

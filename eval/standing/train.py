@@ -8,6 +8,7 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -126,7 +127,7 @@ def score() -> None:
     total: Counter[str] = Counter()
     for (label,), line in groups("held_out.txt"):
         found = [clause.label for clause in clauses.read(line.replace("\\n", "\n"))]
-        found = found[: found.index("play")] if "play" in found else found
+        found = list(takewhile(lambda label: label not in ("play", "frame"), found))
         is_right = not found if label == "none" else label in found
         right[label] += is_right
         total[label] += 1

@@ -34,6 +34,7 @@ class MaskedBackend:
         self.round_tokens: int | None = getattr(self._backend, "round_tokens", None)
         declared = getattr(self._backend, "supports", ())
         self.supports = frozenset(declared if isinstance(declared, Collection) else ())
+        self.standing = getattr(self._backend, "_standing_lines", None)  # a `Memory` has it
 
     async def search(
         self, request: Request, timeout: float | None = None, deadline: float | None = None

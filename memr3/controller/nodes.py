@@ -1,8 +1,9 @@
 """The four nodes. Each takes the state and returns only what it changed."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from math import inf
 from typing import Any, TypeVar
 
 from langgraph.types import Command
@@ -15,12 +16,13 @@ from memr3.controller.retrieval import retrieve
 from memr3.controller.router import route
 from memr3.controller.settings import Settings
 from memr3.controller.state import RunState, State
-from memr3.reasoners.protocol import Reasoner
+from memr3.reasoners.protocol import Reasoner, Situation
 from memr3.types import Action, Move, Snippet
 
 T = TypeVar("T")
 
 _REREAD = 5
+_STANDING_TOKENS = 200
 
 
 async def _consult(method: Callable[..., Awaitable[T]], *args: Any) -> T:
@@ -37,6 +39,18 @@ class Node:
 
     def _context(self, run: RunState, action: Action) -> StepContext:
         return StepContext(run, self.settings, self.backend.supports, action)
+
+    async def _wording_situation(self, context: StepContext) -> Situation:
+        """Return the situation, with standing memory if a model may word the answer from it."""
+        settings, standing = self.settings, self.backend.standing
+        words = settings.use_draft or context.step.action == "answer"
+        skips = context.run["gather"] or self.reasoner.extractive or settings.paper
+        if skips or not (standing and words):
+            return context.situation()
+        share = min(_STANDING_TOKENS, (settings.token_budget or inf) // 8) or 1
+        scope = context.question.model_dump(exclude={"text", "now", "history"})
+        find = partial(standing, max_tokens=share, query=context.question.text, **scope)
+        return replace(context.situation(), standing=await compute(find))
 
 
 class RouterNode(Node):
@@ -59,7 +73,8 @@ class RetrieveNode(Node):
             await retrieve(context, self.backend, await self._moves(context))
             progress["empty_searches"] = 0 if step.snippets else progress["empty_searches"] + 1
             if step.snippets:
-                reading = await _consult(self.reasoner.read, context.situation(), step.snippets)
+                situation = await self._wording_situation(context)
+                reading = await _consult(self.reasoner.read, situation, step.snippets)
                 await compute(context.take, reading)
             elif not progress["spent"]:
                 context.close_lists()
@@ -83,7 +98,8 @@ class ReflectNode(Node):
         context.progress["rounds"] += self.settings.paper
         with context.guarded():
             reread = self._to_reread(context)
-            reading = await _consult(self.reasoner.reflect, context.situation(), reread)
+            situation = await self._wording_situation(context)
+            reading = await _consult(self.reasoner.reflect, situation, reread)
             await compute(context.take, reading)
         return {"run": context.finish()}
 
@@ -108,6 +124,7 @@ class AnswerNode(Node):
             with context.guarded():
                 if not (text := run["draft"]):
                     context.seconds_left()
-                    worded = await _consult(self.reasoner.answer, context.situation())
+                    situation = await self._wording_situation(context)
+                    worded = await _consult(self.reasoner.answer, situation)
                     text = context.tracker.cite(worded)
         return {"answer": context.answer(stop_reason, text).model_dump(mode="json")}

@@ -127,6 +127,23 @@ def _layer(variant: Variant, first: MethodInput) -> Answerer:
     return answer
 
 
+def _middleware(variant: Variant, first: MethodInput) -> Answerer:
+    """What the agent middleware puts into the prompt. A model only answers from that."""
+    from memr3.api import MemR3
+
+    size = variant.model_dump(include={"max_tokens"}, exclude_none=True)
+    middleware: Any = MemR3(first.backend).as_middleware(remember=False, **size)
+
+    def answer(asked: MethodInput) -> Answer:
+        given = {"question": asked.question, "user": None, "now": asked.now}
+        recalled = run_blocking(middleware.recall(given))
+        hits = [hit for hit, _ in recalled.hits]
+        lines = [one.model_copy(update={"id": f"standing:{one.id}"}) for one in recalled.standing]
+        return _answer_from(asked, [*lines, *hits], [])
+
+    return answer
+
+
 _SEARCH = ("retriever", "k", "token_budget")
 _LOOP = (*_SEARCH, "max_rounds", "mask", "refine", "reflect")
 
@@ -141,5 +158,6 @@ METHODS: dict[str, Method] = {
     "no-mask": Method(_loop, _LOOP, {"mask": False}, "memr3"),
     "no-refinement": Method(_loop, _LOOP, {"refine": False}, "memr3"),
     "no-reflect": Method(_loop, _LOOP, {"reflect": False}, "memr3"),
+    "middleware": Method(_middleware, ("retriever", "max_tokens"), {"retriever": "store"}),
     **{name: Method(_layer, _LOOP, {"retriever": "store"}) for name in layered.NAMES},
 }

@@ -23,6 +23,7 @@ class Variant(BaseModel):
     k: PositiveInt | None = None
     max_rounds: PositiveInt | None = None  # set for every loop, and only for loops
     token_budget: PositiveInt | None = None
+    max_tokens: PositiveInt | None = None  # of the middleware, which counts its own lines
     mask: bool = True
     refine: bool = True
     reflect: bool = True

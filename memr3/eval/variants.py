@@ -47,7 +47,7 @@ def _variants(spec: str, options: Options, retriever: str) -> Iterator[Variant]:
         point = dict(zip(sweeps, values, strict=True))
         varied = ",".join(f"{f}={value}" for f, value in point.items() if len(sweeps[f]) > 1)
         fields = {f: v for f, v in defaults.items() if f in free} | point | own | {**method.fixed}
-        if "retriever" in fields and not fields.keys() & set(SWEPT):  # one search, size not given
+        if "token_budget" in free and not fields.keys() & set(SWEPT):  # one search of no size
             chunked = fields["retriever"] in CHUNKED
             fields |= {"k": PAPER_K} if chunked else {"token_budget": ONE_ROUND_TOKENS}
         label = f"{spec}{',' if '=' in spec else ':'}{varied}" if varied else spec

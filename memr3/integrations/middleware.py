@@ -1,8 +1,10 @@
 """Middleware for LangChain's `create_agent`: recall before the model speaks, and remember."""
 
 import logging
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Annotated, Any, NotRequired
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest
@@ -13,15 +15,17 @@ from langgraph.channels import UntrackedValue
 from langgraph.config import get_config
 from langgraph.errors import GraphBubbleUp
 
-from memr3.calls import call, run_blocking
+from memr3.calls import call, compute, run_blocking
 from memr3.errors import InputError
 from memr3.integrations.caller import Scope
 from memr3.integrations.echoes import answering
-from memr3.integrations.recalled import DATA_NOTE, best_first, line
+from memr3.integrations.recalled import DATA_NOTE, bullet, candidates
 from memr3.integrations.transcript import is_from_user, remember
-from memr3.llm.tokens import count_tokens
+from memr3.memory.layers.recall import fitted
+from memr3.memory.layers.standing.ledger import HEADING, Ledger, cost, written
+from memr3.memory.storage.protocol import Filter
 from memr3.memory.store import Memory
-from memr3.times import instant
+from memr3.text.requests import needs_no_search
 from memr3.types import Answer, Snippet
 
 _HEADING = f"Recalled from long-term memory; it may not all be relevant. {DATA_NOTE}"
@@ -33,8 +37,17 @@ _log = logging.getLogger(__name__)
 Update = dict[str, Any] | None
 
 
+@dataclass
+class Recalled:
+    """What memory adds to one turn's prompt."""
+
+    standing: list[Snippet] = field(default_factory=list)
+    is_stable: bool = True  # all of standing memory fits, so it does not depend on the message
+    hits: list[tuple[Snippet, str]] = field(default_factory=list)  # each with its line
+
+
 class _State(AgentState[Any]):
-    # The id of the user's message and the run for it. Never saved: it would outlive a `forget`.
+    # The id of the user's message and its `Recalled`. Never saved: it would outlive a `forget`.
     memr3_recalled: NotRequired[Annotated[tuple[Any, Any], UntrackedValue, PrivateStateAttr]]
     # Saved, so that a message that was forgotten is not added again from the thread.
     memr3_handled: NotRequired[Annotated[list[str], PrivateStateAttr]]
@@ -46,6 +59,7 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
     def __init__(
         self,
         loop: Runnable[Any, Any],
+        source: Any,
         memory: Any,
         scope: Scope,
         max_tokens: int,
@@ -61,6 +75,7 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
         if on_error not in ("raise", "skip"):
             raise InputError(f'on_error is {on_error!r:.40}. Give "raise" or "skip".')
         self._loop, self._memory, self._scope = loop, memory, scope
+        self._store = source if isinstance(source, Memory) else memory  # of standing memory
         self._max_tokens, self._skips_errors = max_tokens, on_error == "skip"
 
     def before_model(self, state: _State, runtime: Any) -> Update:
@@ -113,35 +128,61 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
             _log.warning("could not %s (%s); the chat goes on. DEBUG logs the cause.", work, kind)
             _log.debug("the cause:", exc_info=True)
 
-    async def _recall(self, state: Any) -> tuple[str | None, Answer | None]:
-        """One run for each message of the user, however often the model speaks after it."""
+    async def recall(
+        self, given: dict[str, Any], in_prompt: Collection[str | None] = ()
+    ) -> Recalled:
+        """Return what goes into the prompt. `given` is the graph's input for the user's message."""
+        recalled, ledger, message = Recalled(), Ledger(), given["question"]
+        with self._guarded("read standing memory"):
+            if self._store:
+                within = Filter.of(**self._scope.filters)
+                ledger = await compute(self._store._stack.ledger, given["user"], within)
+            share = self._max_tokens // 2
+            recalled = Recalled(
+                await compute(ledger.select, share, message), ledger.tokens <= share
+            )
+        with self._guarded("recall"):
+            if not needs_no_search(message):
+                loop, given = self._loop, given | {"gather": True}
+                output = await call(lambda: loop.invoke(given), lambda: loop.ainvoke(given))
+                found = candidates(Answer.model_validate(output["answer"]))
+                room = self._max_tokens - cost(recalled.standing)
+                arguments = found, ledger, recalled.standing, in_prompt, room, bullet
+                recalled.hits = await compute(fitted, *arguments)
+        _log.info("%d standing and %d searched lines", len(recalled.standing), len(recalled.hits))
+        return recalled
+
+    async def _recall(self, state: Any) -> tuple[str | None, Recalled]:
+        """Recall once for each message of the user, however often the model speaks after it."""
         messages = state["messages"]
-        if (place := _latest_from_user(messages)) is None or not messages[place].text.strip():
-            return None, None
+        if (place := _latest_from_user(messages)) is None:
+            return None, Recalled()
         asked = messages[place]
-        known: tuple[str | None, Answer | None] | None = state.get("memr3_recalled")
+        known: tuple[str | None, Recalled] | None = state.get("memr3_recalled")
         if known and known[0] == asked.id:
             return known
         chat = [(m.type, str(m.text)) for m in messages[:place] if m.type != "tool" and m.text]
         user, history = self._scope.user(get_config()), chat[-_HISTORY_TURNS:]
-        given = self._scope.input(str(asked.text), user, history=history, gather=True)
-        with self._guarded("recall"), answering(messages[place:]):
-            loop = self._loop
-            output = await call(lambda: loop.invoke(given), lambda: loop.ainvoke(given))
-            return asked.id, Answer.model_validate(output["answer"])
-        return asked.id, None
+        given = self._scope.input(str(asked.text), user, history=history)
+        with answering(messages[place:]):
+            return asked.id, await self.recall(given, {message.id for message in messages})
 
     async def _informed(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
-        """What was recalled goes into a copy of the user's message: it has no system's weight."""
-        _, answer = await self._recall(request.state)
+        """Put memory into copies of the user's messages, where it has no system's weight."""
+        _, recalled = await self._recall(request.state)
         messages = list(request.messages)
-        if answer is None or (place := _latest_from_user(messages)) is None:
+        if (latest := _latest_from_user(messages)) is None:
             return request
-        if not (lines := _lines(answer, {message.id for message in messages}, self._max_tokens)):
-            return request
-        note, said = "\n".join([_HEADING, *lines, _ENDING]), messages[place].content
-        content = f"{note}\n\n{said}" if isinstance(said, str) else [_block(note), *said]
-        messages[place] = messages[place].model_copy(update={"content": content})
+        notes: dict[int, list[str]] = defaultdict(list)
+        if recalled.standing:
+            # In front of the first message it is part of a prefix that a provider can cache.
+            first = next(at for at, one in enumerate(messages) if is_from_user(one))
+            lines = map(written, recalled.standing)
+            notes[first if recalled.is_stable else latest] += [HEADING, *lines]
+        if recalled.hits:
+            notes[latest] += [_HEADING, *(line for _, line in recalled.hits)]
+        for place, note in notes.items():
+            messages[place] = _after("\n".join([*note, _ENDING]), messages[place])
         return request.override(messages=messages)
 
 
@@ -153,22 +194,8 @@ def _latest_turn(messages: Sequence[BaseMessage]) -> Sequence[BaseMessage]:
     return messages[_latest_from_user(messages) or 0 :]
 
 
-def _block(text: str) -> dict[str, str]:
-    return {"type": "text", "text": text}
-
-
-def _lines(answer: Answer, in_prompt: set[str | None], budget: int) -> list[str]:
-    """The best snippets that fit, oldest first. For one that is too long, its quotes stand in."""
-    chosen: list[tuple[Snippet, str]] = []
-    for snippet in best_first(answer):
-        if snippet.metadata.get("message_id", snippet.id) in in_prompt:
-            continue
-        quotes = (e.quote for e in answer.evidence if e.snippet_id == snippet.id and e.quote)
-        for text in filter(None, (snippet.text, " … ".join(quotes))):
-            written = f"- {line(snippet, text)}"
-            if (cost := count_tokens(written) + 1) <= budget:
-                chosen.append((snippet, written))
-                budget -= cost
-                break
-    chosen.sort(key=lambda pair: instant(pair[0].time) if pair[0].time else 0.0)
-    return [written for _, written in chosen]
+def _after(note: str, message: BaseMessage) -> BaseMessage:
+    said = message.content
+    block = {"type": "text", "text": note}
+    content = f"{note}\n\n{said}" if isinstance(said, str) else [block, *said]
+    return message.model_copy(update={"content": content})

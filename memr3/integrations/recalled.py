@@ -3,6 +3,7 @@
 Stored text is written as a JSON string on one line, so it cannot pose as a line of ours.
 """
 
+from memr3.memory.layers.recall import Candidate
 from memr3.reasoners.model_prompt import quoted
 from memr3.text.dates import date_notes
 from memr3.types import Answer, Evidence, Snippet
@@ -25,6 +26,24 @@ def line(source: Snippet | Evidence, text: str) -> str:
     said_by = " ".join(filter(None, [when, source.speaker and quoted(source.speaker)]))
     words = quoted(text) + date_notes(text, source.time)
     return f"{said_by}: {words}" if said_by else words
+
+
+def bullet(hit: Snippet) -> str:
+    return f"- {line(hit, hit.text)}"
+
+
+def candidates(answer: Answer) -> list[Candidate]:
+    """Return a run's snippets for a prompt. For one that is too long, its quotes stand in."""
+    snippets = {snippet.id: snippet for snippet in answer.snippets}
+    found = []
+    for hit in best_first(answer):
+        own = [item for item in answer.evidence if item.snippet_id == hit.id]
+        quotes = " … ".join(item.quote for item in own if item.quote)
+        later = (e for e in answer.evidence if any(old.id in e.supersedes for old in own))
+        updates = [snippets[e.snippet_id] for e in later if e.snippet_id and e.snippet_id != hit.id]
+        shorter = [hit.model_copy(update={"text": quotes})] if quotes else []
+        found.append(Candidate([hit, *shorter], updates))
+    return found
 
 
 def answer_in_words(answer: Answer) -> str:

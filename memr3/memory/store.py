@@ -28,8 +28,8 @@ from memr3.memory.ingest.writer import Report, write_messages
 from memr3.memory.layers import backup, fading, records
 from memr3.memory.layers.facts import Facts
 from memr3.memory.layers.stack import Stack, checked_layers, identity
-from memr3.memory.search import typos
 from memr3.memory.layers.standing import scan
+from memr3.memory.search import typos
 from memr3.memory.search.reranker import Reranker
 from memr3.memory.search.scope import Search
 from memr3.memory.search.searcher import Searcher
@@ -376,6 +376,8 @@ class Memory:
         within, asker = Filter.of(session, since, until, speaker, where), me and label(me, "me")
         return self._stack.ledger(user, within, asker).select(most, label(query, "the query"))
 
+    _standing_lines = standing  # the controller looks for this name, which no other backend has
+
     def clues(
         self,
         model: "str | BaseChatModel | None" = None,
@@ -441,7 +443,8 @@ class Memory:
         """LangChain messages for the next prompt. A tool call never comes without its result.
 
         "buffer" is the latest messages that fit, and "window" the last `window` exchanges.
-        "summary" sums up what does not fit. "recall" adds what all sessions hold on `query`.
+        "summary" sums up what does not fit. "recall" adds standing memory, and what all sessions
+        hold on `query`.
         """
         from memr3.memory.layers import context
 
@@ -457,7 +460,9 @@ class Memory:
             def search(words: str) -> list[Snippet]:
                 return self.retrieve(Request(words, _MOST_RECALLED, user=user))
 
-            return context.recall(said, max_tokens, query, search)
+            return context.recall(
+                said, max_tokens, query, search, self._stack.ledger(user, Filter())
+            )
         return context.buffer(said, max_tokens)
 
     def as_store(

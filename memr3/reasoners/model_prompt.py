@@ -23,6 +23,8 @@ from memr3.types import MoveRecord, Snippet
 HISTORY_TOKENS = 1000
 HISTORY_TURN_CHARACTERS = 1200
 
+_STANDING = "Standing memory, not to be cited. Let the answer respect the asker's needs and wishes"
+
 # strftime would follow the locale.
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
@@ -92,6 +94,7 @@ def instructions(name: str) -> str:
 
 def _messages(name: str, situation: Situation, *sections: str) -> list[BaseMessage]:
     parts = [
+        _section(_STANDING, [*map(_standing_line, situation.standing)]),
         *sections,
         _section("Recent chat, to which the question may refer", _history_lines(situation)),
         f"Now: {date_heading(situation.now)}" if situation.now else "",
@@ -115,6 +118,11 @@ def _snippet_lines(shown: dict[str, Snippet]) -> Iterator[str]:
             part = " (excerpt)" if "message_id" in snippet.metadata else ""
             dates = date_notes(snippet.text, snippet.time)
             yield f"{name}{speaker}{part}: {quoted(snippet.text)}{dates}"
+
+
+def _standing_line(line: Snippet) -> str:
+    notes = [_name(line.speaker or "user"), *([date_heading(line.time)] if line.time else [])]
+    return f"- {', '.join(notes)}: {quoted(line.text)}"
 
 
 def _move_line(move: MoveRecord) -> str:

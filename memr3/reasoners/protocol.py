@@ -26,6 +26,7 @@ class Situation:
     supports: frozenset[str] = frozenset()  # the fields of a move that the backend declares
     rounds: Sequence[Sequence[MoveRecord]] = ()  # the moves so far, those being read included
     seen: Sequence[Snippet] = ()  # taken by earlier steps
+    standing: Sequence[Snippet] = ()  # what always applies, for a step that may word the answer
     last_round: bool = False  # no further search will be made
     deadline: float | None = None  # on `time.monotonic`; past it, raise `OutOfTimeError`
     usage: Usage = field(default_factory=Usage)  # add each model call here, failed ones too

@@ -3,7 +3,7 @@
 import re
 
 from memr3.text.sentences import sentences
-from memr3.text.words import key_terms
+from memr3.text.words import key_terms, terms
 
 _ORDER = re.compile(
     r"\W*(?:(?:please|pls|hey|hi|ok|okay|so|and|just|now|quick)\W+)*"
@@ -15,6 +15,12 @@ _ORDER = re.compile(
 _ASKING = frozenset(
     key_terms("remind tell show give get send look find recall check remember forgot forget")
     + key_terms("please pls hey hi ok okay just quick again thanks")
+)
+_PLEASANTRIES = frozenset(
+    terms(
+        "hi hello hey good morning evening night bye goodbye thanks thank you so very much a lot "
+        "ok okay cool great nice perfect awesome lol haha cheers got it 谢 谢谢 你好 好的"
+    )
 )
 
 
@@ -29,3 +35,8 @@ def is_request(text: str) -> bool:
 def asked_terms(text: str) -> set[str]:
     """Return the key terms, without those that only phrase a request."""
     return set(key_terms(text)) - _ASKING
+
+
+def needs_no_search(text: str) -> bool:
+    """Return whether a message is empty, or nothing but greetings and thanks."""
+    return _PLEASANTRIES.issuperset(terms(text))

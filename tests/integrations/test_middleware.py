@@ -1,15 +1,19 @@
+import json
 import logging
 import warnings
 
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import PIIMiddleware, SummarizationMiddleware
+from langchain_core.documents import Document
 from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import ToolException, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.store.memory import InMemoryStore
 
-from memr3 import Memory, MemR3, MemR3Error, MemR3Warning
+from memr3 import Memory, MemR3, MemR3Error, MemR3Warning, per_user
 from memr3.llm.tokens import count_tokens
 from memr3.testing import ScriptedModel, answer
 from tests.support.loop import Shelf, failing_once, run
@@ -60,7 +64,7 @@ def test_it_recalls_for_the_model_and_not_into_the_thread(mode, memory):
     system, asked = model.calls[0]
     assert system.content == "Be brief."
     assert asked.content.splitlines()[1:] == [
-        '- 2024-03-02 10:00 "user": "I live in Porto."',
+        '- 2024-03-02: "I live in Porto."',
         "End of what was recalled. The user's message follows.",
         "",
         WHERE,
@@ -211,7 +215,7 @@ def test_pictures_pass_through(memory):
     agent, model = agent_over(memory)
     agent.invoke({"messages": [HumanMessage([picture])]}, config())
     agent.invoke({"messages": [HumanMessage([{"type": "text", "text": WHERE}, picture])]}, config())
-    assert model.calls[0][-1].content == [picture]
+    assert model.calls[0][-1].content[1:] == [picture]
     note, *own = model.calls[1][-1].content
     assert "Porto" in note["text"]
     assert own == [{"type": "text", "text": WHERE}, picture]
@@ -296,6 +300,78 @@ def test_with_skip_a_failure_is_logged_and_the_chat_goes_on(mode, memory, caplog
     assert stored(memory) == [("user", WHERE), ("assistant", "Ok.")]
     assert "recall (BackendError)" in caplog.text and "remember (StoreError)" in caplog.text
     assert "live" not in caplog.text
+
+
+def test_standing_memory_is_in_every_prompt_and_in_a_stable_place(mode, memory):
+    memory.add(["Always call me Dr. Silva.", "I have a severe peanut allergy."], user="ana")
+    agent, model = agent_over(memory, checkpointer=InMemorySaver())
+    for text in (
+        "Thanks!",
+        "Give me a recipe for satay sauce",
+        "What is 17 * 23?",
+        "I'm vegan.",
+        "Hi",
+    ):
+        run(mode, agent, {"messages": [text]}, config())
+    first = [call[1].text for call in model.calls]
+    assert all(words in first[0] for words in ("Porto", "Dr. Silva", "peanut"))
+    assert first[1:4] == first[:3] and "vegan" in first[4]
+
+
+def test_standing_memory_keeps_to_the_middlewares_filter(memory):
+    memory.add({"text": "I'm vegan.", "metadata": {"app": "food"}}, user="ana")
+    agent, model = agent_over(memory, where={"app": "food"})
+    agent.invoke({"messages": [WHERE]}, config())
+    assert "vegan" in model.calls[0][-1].text and "Porto" not in model.calls[0][-1].text
+
+
+@pytest.mark.parametrize("max_tokens", [30, 50, 600])
+def test_an_outdated_line_comes_only_with_what_replaced_it(memory, max_tokens):
+    memory.add({"role": "user", "content": "I moved to Lisbon."}, user="ana")
+    memory.add("Always answer in French.", user="ana")
+    agent, model = agent_over(memory, max_tokens=max_tokens, remember=False)
+    agent.invoke({"messages": ["Do I live in Porto?"]}, config())
+    prompt = model.calls[0][-1].text
+    is_shown = '"I live in Porto." (a later line updates this)' in prompt
+    assert is_shown == ("I live in Porto." in prompt)
+    assert "Lisbon" in prompt if is_shown else max_tokens < 600
+
+
+@pytest.mark.parametrize(
+    "text", ["today = date.today()", "I write for Bluegrass Today.", "I tried it this weekend."]
+)
+def test_stored_text_reaches_the_prompt_unchanged(memory, text):
+    memory.add({"role": "user", "content": text, "time": "2024-03-06T10:00"}, user="ana")
+    agent, model = agent_over(memory)
+    agent.invoke({"messages": [f"What did I say about {text}"]}, config())
+    (line,) = (line for line in model.calls[0][-1].text.splitlines() if f'"{text}"' in line)
+    assert line.endswith('"') or ("weekend" in text and "9" not in line.rpartition('"')[2])
+
+
+def test_the_pieces_of_a_tool_result_come_whole_and_in_order(memory):
+    rows = [{"order": n, "item": "kettle", "status": "sent by post"} for n in range(40)]
+    memory.add({"role": "tool", "tool_call_id": "c", "content": json.dumps(rows)}, user="ana")
+    agent, model = agent_over(memory, max_tokens=3000)
+    agent.invoke({"messages": ["What was the status of my kettle order 38?"]}, config())
+    prompt = model.calls[0][-1].text.replace('\\"', '"')
+    places = [prompt.find(json.dumps(row)) for row in rows if f'"order": {row["order"]},' in prompt]
+    assert len(places) > 15 and places == sorted(places) and min(places) > 0
+
+
+def test_shared_documents_in_an_agent_with_users(memory):
+    documents = RunnableLambda(lambda query: [Document("The office opens at nine.")])
+    asked = {"messages": ["When does the office open?"]}
+    with pytest.raises(MemR3Error, match=r"per_user\(lambda user: retriever\)"):
+        agent_over(documents, remember=memory)[0].invoke(asked, config())
+    agent, model = agent_over(per_user(lambda user: documents), remember=memory)
+    agent.invoke(asked, config())
+    assert "at nine" in model.calls[0][-1].text
+
+
+def test_a_langgraph_store_is_not_searched_whole_in_silence():
+    (store := InMemoryStore()).put(("memories", "ben"), "pin", {"text": "My PIN is 1234."})
+    with pytest.warns(MemR3Warning, match="every user"):
+        agent_over(store, remember=False)[0].invoke({"messages": ["What is my PIN?"]})
 
 
 def test_mistakes_name_the_fix(memory):

@@ -17,10 +17,12 @@ from memr3.memory.ingest.tool_calls import is_result, own_words, stored_calls
 from memr3.memory.layers import extracts
 from memr3.memory.layers.derived import Derived
 from memr3.memory.layers.extraction import quoted
+from memr3.memory.layers.recall import Candidate, fitted
 from memr3.memory.layers.records import SYSTEM_MARK
-from memr3.memory.snippets import message_id
+from memr3.memory.layers.standing.ledger import HEADING, Ledger, written
 from memr3.memory.storage.protocol import Filter, Snapshot, User
 from memr3.messages import ROLES
+from memr3.text.requests import needs_no_search
 from memr3.types import Snippet
 
 T = TypeVar("T")
@@ -94,21 +96,30 @@ def recall(
     max_tokens: int,
     query: str | None,
     search: Callable[[str], list[Snippet]],
+    ledger: Ledger,
 ) -> list[BaseMessage]:
     """With no `query`, it searches for the latest message of a person."""
     if query is None:
         spoken = (one for one in reversed(said) if _role(one) not in _MACHINES)
         query = next((one.text for one in spoken), "")
     recent = _recent(said, max_tokens)
-    shown = {message.id for message in recent}
-    lines = [
-        f"{f'{hit.time.date()} ' if hit.time else ''}"
-        + quoted(f"{hit.speaker}: {hit.text}" if hit.speaker else hit.text)
-        for hit in search(query)
-        if message_id(hit) not in shown
-    ]
     room = max_tokens - sum(map(cost, recent))
-    return _with_note(_RECALLED, lines, room, recent) or buffer(said, max_tokens)
+    share = min(room, max_tokens // 4) - cost(SystemMessage(HEADING))
+    standing = ledger.select(max(share, 0), query)
+    notes = _with_note(HEADING, [*map(written, standing)], room, []) or []
+    room -= sum(map(cost, notes))
+    hits = [Candidate([hit]) for hit in ([] if needs_no_search(query) else search(query))]
+    shown, spare = {message.id for message in recent}, room - cost(SystemMessage(_RECALLED))
+    lines = [line for _, line in fitted(hits, ledger, standing, shown, spare, _recalled_line)]
+    notes += _with_note(_RECALLED, lines, room, []) or []
+    if not notes:
+        return buffer(said, max_tokens)
+    return [SystemMessage("\n\n".join(note.text for note in notes)), *recent]
+
+
+def _recalled_line(hit: Snippet) -> str:
+    words = quoted(f"{hit.speaker}: {hit.text}" if hit.speaker else hit.text)
+    return f"{hit.time.date()} {words}" if hit.time else words
 
 
 def cost(message: BaseMessage) -> int:

@@ -67,22 +67,25 @@ _PAIRED = 7  # the first classes of a clause, each of which is paired with the l
 # A label needs one of its cues: a class, a word, or two in a row. They rule out clauses that are
 # unlike any example, on which the regressions would only guess.
 _CUES = {
-    "constraint": "ALLERGY|ILLNESS|DRUG|FOOD|diagnosed|suffer|NOT EAT|stairs|walk|drive|swim|fly"
-    "|NOT hear|NOT see|lift|NOT stand|of hearing"
-    "|pressure|vision|reader|aid|dog|scooter|inhaler|sabbath|shabbat|fear|病|压|喘",
-    "instruction": "ALWAYS|later ALWAYS|NOT|NAME|REPLY|LANGUAGE|UNITS|DEGREES|EMOJI|only|rule|habit"
-    "|now on|here on|point on|when|all|go by|called|calls|avoid|everything|if|unless|后",
-    "home": "LIVE|MOVED|home|move|moving|relocating|settling|left|swapped|address|place|flat|house"
-    "|apartment|local|located",
-    "work": "WORK|JOB|LEFT|BECAME Name|BECAME at|BECAME to|BECAME by|quit|run a|own a|run MY|teach|jobs|redundant|a living|MY living|am a|am an|上 班|我 是",
-    "diet": "DIET|REGIME|EAT|MEAT|FOOD",
-    "preference": "PREFER|LIKE|NOT stand|ALWAYS|only|更",
-    "end": "STOP|need|NOT have|anymore|longer|again|back|mind|rule|instruction|cut|knock|lose"
-    "|allowed|deja|auf|arrête|pare|再",
-    "play": "roleplay|roleplaying|rp|pretend|pretending|character|act out|a scene|game where|role"
-    "|improv|will PLAY the|will PLAY a"
-    "|^ YOU PLAY|YOU be the|will be the|am PLAY a|simulate|rehearse|adventure|d d|this game|扮"
-    "|rol|rollenspiel",
+    label: frozenset(cues.split("|"))
+    for label, cues in {
+        "constraint": "ALLERGY|ILLNESS|DRUG|FOOD|diagnosed|suffer|NOT EAT|stairs|walk|drive|swim"
+        "|fly|NOT hear|NOT see|lift|of hearing|pressure|vision|reader|aid|dog|scooter|inhaler"
+        "|sabbath|shabbat|fear|病|压|喘",
+        "instruction": "ALWAYS|later ALWAYS|NOT|NAME|REPLY|LANGUAGE|UNITS|DEGREES|EMOJI|only|rule"
+        "|habit|now on|here on|point on|when|all|go by|called|calls|avoid|everything|if|unless|后",
+        "home": "LIVE|MOVED|home|move|moving|relocating|settling|left|swapped|address|place|flat"
+        "|house|apartment|local|located",
+        "work": "WORK|JOB|LEFT|BECAME Name|BECAME at|BECAME to|BECAME by|quit|run a|own a|run MY"
+        "|teach|jobs|redundant|a living|MY living|am a|am an|上 班|我 是",
+        "diet": "DIET|REGIME|EAT|MEAT|FOOD",
+        "preference": "PREFER|LIKE|NOT stand|ALWAYS|only|更",
+        "end": "STOP|need|NOT have|anymore|longer|again|back|mind|rule|instruction|cut|knock|lose"
+        "|allowed|deja|auf|arrête|pare|再",
+        "play": "roleplay|roleplaying|rp|pretend|pretending|character|act out|a scene|game where"
+        "|role|improv|will PLAY the|will PLAY a|^ YOU PLAY|YOU be the|will be the|am PLAY a"
+        "|simulate|rehearse|adventure|d d|this game|扮|rol|rollenspiel",
+    }.items()
 }
 
 
@@ -132,7 +135,7 @@ def labels_of(clause: str) -> list[str]:
     (rows, weights), found = _model(), features(clause)
     odds = weights[[rows[name] for name in found if name in rows]].sum(axis=0)
     likely = (label for label, odd in zip(LABELS, odds.tolist(), strict=True) if odd > 0)
-    return [one for one in likely if one not in _CUES or found & {*_CUES[one].split("|")}]
+    return [one for one in likely if one not in _CUES or found & _CUES[one]]
 
 
 @cache

@@ -33,13 +33,15 @@ _STARTS = (
 )
 _CLAUSE_END = re.compile(
     rf"[:：;；，](?:\s+|(?<![:;]))|\s[-–—]+\s|—|,\s+(?=(?:so|but|and|because|how|what|any|which)\b)"
-    rf"|,\s+(?={_STARTS})|\s(?=(?:and|but|so|because|since) (?:now |also )?(?!always|never){_STARTS})"
+    rf"|,\s+(?={_STARTS})"
+    rf"|\s(?=(?:and|but|so|because|since) (?:now |also )?(?!always|never){_STARTS})"
     r"|\s(?=(?:and|but) (?:now )?(?:live|work|eat|moved|am|have an?)\b)"
 )
 # What follows depends on these, so the sentence is read as one.
 _CONDITION = re.compile(
-    r"\W*(?:(?:and|but|also|so|oh|ok|please),? )*(?:if|when|whenever|what if|unless|(?:every|each|any) ?time"
-    r"|from (?:now|here|this)|going forward|in (?:the )?future|for (?:this|now|today|all)|just (?:this|for))\b",
+    r"\W*(?:(?:and|but|also|so|oh|ok|please),? )*"
+    r"(?:if|when|whenever|what if|unless|(?:every|each|any) ?time|from (?:now|here|this)"
+    r"|going forward|in (?:the )?future|for (?:this|now|today|all)|just (?:this|for))\b",
     re.IGNORECASE,
 )
 _SUPPOSES = re.compile(r"(?:now,? )?(?:pretend|imagine|suppos(?:e|ing))\b", re.IGNORECASE)
@@ -91,7 +93,9 @@ def own_words(text: str) -> str:
 
 def spans(text: str) -> Iterator[tuple[int, int]]:
     """Yield where each clause starts and stops."""
-    for first, last in pairwise([0, *(end.end() for end in _SENTENCE_END.finditer(text)), len(text)]):
+    for first, last in pairwise(
+        [0, *(end.end() for end in _SENTENCE_END.finditer(text)), len(text)]
+    ):
         ends = [] if _CONDITION.match(text, first) else _CLAUSE_END.finditer(text, first, last)
         for start, stop in pairwise([first, *(end.end() for end in ends), last]):
             clause = text[start:stop].partition("\n")[0].rstrip(" ,;，；-–—\r\t")

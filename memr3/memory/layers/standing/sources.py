@@ -66,7 +66,9 @@ class Sources:
             for start, stop, label in found:
                 if label in ("play", "unplay"):
                     self._note_play(message, is_start=label == "play")
-                elif self._counts(message) and not (is_to_person and label in ("instruction", "end")):
+                elif self._counts(message) and not (
+                    is_to_person and label in ("instruction", "end")
+                ):
                     yield message.key, Statement(label, source, start, stop)
 
     def _drawn(self) -> Iterator[tuple[float, Statement]]:
@@ -92,7 +94,9 @@ class Sources:
             source, wanted = snippets.as_snippet(message), set(key_terms(words))
             own = clauses.own_words(message.text)
             end = min((c.start for c in clauses.read(own) if c.label == "frame"), default=len(own))
-            shared = {s: len(wanted & {*key_terms(own[slice(*s)])}) for s in clauses.spans(own[:end])}
+            shared = {
+                s: len(wanted & {*key_terms(own[slice(*s)])}) for s in clauses.spans(own[:end])
+            }
             if any(shared.values()) and self._is_own(source) and self._counts(message):
                 yield key, Statement(kind, source, *max(shared, key=shared.__getitem__))
 
@@ -101,7 +105,9 @@ class Sources:
         return (message for message in found if _passes(message, self._within))
 
     def _is_own(self, message: Snippet) -> bool:
-        if message.speaker is None and (not message.time or {"file", "source"} & {*message.metadata}):
+        if message.speaker is None and (
+            not message.time or {"file", "source"} & {*message.metadata}
+        ):
             return False  # a document
         role = _role(message)
         is_named = role not in MACHINES and name_key(message.speaker or "") in self._names

@@ -103,7 +103,9 @@ class Statement:
 
     @cached_property
     def _plain(self) -> str:
-        return ", ".join(" ".join(words_of(part)) for part in self.text.split(",")).replace(",", " ,")
+        return ", ".join(" ".join(words_of(part)) for part in self.text.split(",")).replace(
+            ",", " ,"
+        )
 
     @cached_property
     def _classes(self) -> frozenset[str]:
