@@ -3,7 +3,7 @@
 Bad input raises `InputError`. No operation takes a user, so a caller cannot reach another's.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -63,7 +63,7 @@ class Operations:
         speaker: str | None = None,
         session: str | None = None,
         time: str | None = None,
-        metadata: Mapping[str, Any] | None = None,
+        metadata: dict[str, Any] | None = None,
     ) -> Remembered:
         """Store one message, unless it only repeats what was stored a moment ago."""
         if not text.strip():

@@ -9,7 +9,7 @@ from typing import Annotated, Any, NotRequired
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest
 from langchain.agents.middleware.types import PrivateStateAttr
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import AnyMessage, BaseMessage
 from langchain_core.runnables import Runnable
 from langgraph.channels import UntrackedValue
 from langgraph.config import get_config
@@ -194,7 +194,7 @@ def _latest_turn(messages: Sequence[BaseMessage]) -> Sequence[BaseMessage]:
     return messages[_latest_from_user(messages) or 0 :]
 
 
-def _after(note: str, message: BaseMessage) -> BaseMessage:
+def _after(note: str, message: AnyMessage) -> AnyMessage:
     said = message.content
     block = {"type": "text", "text": note}
     content = f"{note}\n\n{said}" if isinstance(said, str) else [block, *said]

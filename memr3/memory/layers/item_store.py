@@ -131,7 +131,8 @@ class ItemStore(BaseStore):
             is_below = item.namespace[: len(prefix)] == prefix
             return is_below and all(test.holds(item.value) for test in tests)
 
-        users, matches = self._users(prefix), []
+        users = self._users(prefix)
+        matches: list[SearchItem] = []
         for user in users if op.query and op.query.strip() else ():
             matches += islice(filter(passes, self._matches(user, op, wanted)), wanted)
         matches.sort(key=lambda item: -(item.score or 0))

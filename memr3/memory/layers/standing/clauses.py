@@ -62,7 +62,8 @@ class Clause(NamedTuple):
 
 def read(text: str) -> list[Clause]:
     """Return the labelled clauses. One with two labels comes twice. A "frame" ends them."""
-    own, found = own_words(text), []
+    own = own_words(text)
+    found: list[Clause] = []
     for start, stop in spans(own):
         labels = labels_of(clause := own[start:stop])
         if " " not in clause and clause.isascii():

@@ -126,8 +126,8 @@ def ledger_of(access: Access, name: str, within: Filter, me: str | None = None) 
 def written(line: Snippet) -> str:
     """Return a line as a prompt shows it. The user's own words come with no speaker."""
     is_own = line.metadata.get("kind") != "pinned" and line.speaker != "fact"
-    day = line.time and str(line.time.date())
-    head = " ".join(filter(None, [day, not is_own and quoted(line.speaker or "pinned")]))
+    day = str(line.time.date()) if line.time else ""
+    head = f"{day} {'' if is_own else quoted(line.speaker or 'pinned')}".strip()
     return f"- {head}{': ' * bool(head)}{quoted(line.text)}{date_notes(line.text, line.time)}"
 
 
