@@ -94,6 +94,8 @@ def _names() -> dict[str, _Month]:
                     forms = [word + ending for ending in _ENDINGS[code].split()]
                 elif code == "el":
                     forms = [word.removesuffix("σ")]
+                elif word.endswith(("ego", "ого", "ага")):  # an adjective, as February is in Polish
+                    forms = [word[:-3] + ending for ending in ("ym", "ому", "ым")]
                 else:  # a language that lists two cases has more, which differ in the last vowel
                     declines = "/" in names and word[-1] in _VOWELS and code != "ca"
                     root = word[:-1].removesuffix("i") if word.endswith("ia") else word[:-1]

@@ -12,7 +12,7 @@ from memr3.text.stems import snowball
 _MOST_FORMS = 16
 _SHORTEST_PART = 4  # of a compound; shorter runs of letters turn up in unrelated words
 _LONG_TERM = 7  # letters: so many are seldom inside an unrelated English word
-_HASH = re.compile(r"(?=.*\d)(?=.*[a-f])[\da-f]{6,}")
+_HASH = re.compile(r"(?=.*\d)(?=.*[a-f])[\da-f]{6,}|[\da-f]{7}")  # git shows seven
 # Hebrew and Arabic write "and", "in", "to", "the" and their like as the next word's first letters.
 _PREFIX = re.compile(r"[והבכלמשوفبكل]{1,3}")
 _LATIN_LANGUAGES = sorted(
@@ -59,7 +59,8 @@ class Vocabulary:
         """Yield terms, each with how many letters it shares with this one."""
         if is_hash(term):
             for other in self._holding("\n" + term[:6]):
-                if other.startswith(term) or term.startswith(other):
+                is_number = (term + other).isdigit()
+                if not is_number and (other.startswith(term) or term.startswith(other)):
                     yield other, min(len(term), len(other))
             return
         if len(term) < 3 or any(map(str.isdigit, term)):

@@ -20,6 +20,8 @@ from tests.text import cldr_months
         ("le 1er mars", "1 March"),
         ("cosa ho comprato a giugno", "June"),
         ("w styczniu", "January"),
+        ("w lutym", "February"),
+        ("у лютому", "February"),
         ("v květnu", "May"),
         ("toukokuussa", "May"),
         ("Mayıs'ta ne aldım", "May"),

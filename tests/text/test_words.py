@@ -81,6 +81,8 @@ def test_a_name_in_code_gives_its_parts_after_the_words():
         ("9f3ac21", "9f3ac21e7b", True),
         ("9f3ac21e7b", "9f3ac21", True),
         ("9f3ac21", "9f3ac22e7b", False),
+        ("4821937", "4821937ab0", True),
+        ("4821937", "48219370", False),
         ("2024", "20245", False),
         ("Zeitung", "Leitung", False),
         ("kalt", "Kalb", False),
