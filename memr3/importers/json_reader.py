@@ -58,6 +58,7 @@ _TURNS = {"langchain": langchain, "openai": openai, "sharegpt": sharegpt}
 _RUNS = {"telegram": telegram, "slack": slack}
 _MODULES = _WHOLE | _TURNS | _RUNS | {"messages": plain_messages}  # in the order tried
 _TURNS |= {"messages": plain_messages}
+# These come after plain messages, so that a file which fits both keeps the ids that 0.1 gave it.
 _RUNS |= {"messenger": messenger, "discord": discord, "gemini": gemini_takeout}
 _MODULES |= _RUNS
 
@@ -181,6 +182,7 @@ class _JsonWalk:
         self, group: Iterator[tuple[str, Any]], parent: JsonObject
     ) -> Iterator[Message]:
         head = next(group)
+        is_plain = head[0] == "messages"
         name, title = label(parent, *SESSION_KEYS, "id", "uuid"), titled(parent.get("title"))
         # Not `created_at`: a chat may go on for months after it was opened.
         time = self.context.times.read(first(parent, "timestamp", "time", "date"))
@@ -197,7 +199,11 @@ class _JsonWalk:
                         title | m.metadata if title and m.metadata else m.metadata or title,
                     )
 
-        return self.context.ids.assign(messages(), "chat", keep_sessions=head[0] == "messages")
+        for said in self.context.ids.assign(messages(), "chat", keep_sessions=is_plain):
+            if is_plain or not codex.is_context(said):
+                yield said
+            else:  # only now, since the later ids are made from it
+                self.context.skip(reasons.SYSTEM)
 
     def _distinct(self, given: str, session: str | None, is_nested: bool) -> str:
         """The file's id, with its session in front where ids start again in each conversation."""

@@ -113,6 +113,12 @@ def test_codex_gives_each_turn_once_however_it_is_logged(load, shapes):
     assert (len(set(got.ids)), got.sessions) == (4, ["codex-s"])
 
 
+def test_codexs_first_layout_leaves_out_injected_context(load):
+    turns = [item("user", "<environment_context>x</environment_context>"), item("user", "Go")]
+    got = load(jsonl({"id": "s"}, {"record_type": "state"}, *(t["payload"] for t in turns)))
+    assert (got.said, got.log.skipped["system prompt"]) == ([("user", "Go")], 1)
+
+
 def test_gemini_cli_reads_alike_as_one_object_and_as_a_log_of_changes(load):
     def turn(key, kind, content, **extra):
         return {"id": key, "timestamp": TIME, "type": kind, "content": content, **extra}

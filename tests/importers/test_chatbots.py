@@ -214,12 +214,21 @@ def test_claude_keeps_artifacts_and_their_changes(load):
         call("create_file", path="/mnt/user-data/outputs/a.py", file_text="print()"),
     ]
     change = [call("artifacts", command="update", old_str="Ferry", new_str="Train")]
+    change += [
+        call("str_replace", path="/mnt/user-data/outputs/a.py", new_str="exit()"),
+        call("str_replace", path="/home/claude/scratch.py", new_str="pass"),
+        call("message_compose_v1", variants=[{"subject": "Late", "body": "Sorry"}]),
+        call("artifacts") | {"display_content": {"type": "code_block", "code": "x = 1"}},
+    ]
     got = load(
         claude(
             said("1", "assistant", "", content=blocks), said("2", "assistant", "", content=change)
         )
     )
-    assert got.texts == ["Here.\n\nTrip\nFerry\n\nprint()", "Train"]
+    assert got.texts == [
+        "Here.\n\nTrip\nFerry\n\nprint()",
+        "Train\n\nexit()\n\nLate\nSorry\n\nx = 1",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -138,6 +138,11 @@ SECTION = {"type": "section", "text": {"text": "Deploy failed"}, "fields": [{"te
     [
         ("*Hi* <@U2>", {"blocks": [RICH]}, "*Hi* @U2"),
         ("", {"blocks": [RICH]}, "Hi @U2"),
+        ("H*i* <@U2|bo> :+1:", {"blocks": [RICH]}, "H*i* @bo :+1:"),
+        ("News", {"blocks": [RICH], "bot_id": "B1"}, "News\nHi @U2"),
+        ("", {"blocks": [{"type": "card", "body": {"text": "Due"}}]}, "Due"),
+        ("", {"blocks": [{"elements": [{"type": "date", "fallback": "9 June"}]}]}, "9 June"),
+        ("", {"attachments": [{"text": "Paid", "footer": "Order 7"}]}, "Paid\nOrder 7"),
         ("Deploy failed", {"blocks": [SECTION]}, "Deploy failed\n*Env* prod"),
         ("Alert", {"blocks": [SECTION]}, "Alert\nDeploy failed\n*Env* prod"),
         (
@@ -217,6 +222,12 @@ def test_discord_as_exported_and_from_the_api(load):
     assert (got.sessions, got.ids) == (["discord-2"], load(messages[::-1]).ids)
 
 
+def test_discord_keeps_the_text_of_a_bots_components(load):
+    layout = [{"type": 17, "components": [{"type": 10, "content": "Raid"}, {"label": "Join"}]}]
+    said = {"id": "1", "timestamp": "2025-05-06T18:00Z", "author": {"username": "bot"}}
+    assert load([said | {"content": "", "components": layout}]).texts == ["Raid"]
+
+
 def test_discords_data_package(load, zipped):
     said = {"ID": 10, "Timestamp": "2025-05-06 16:00:00", "Contents": "Raid", "Attachments": ""}
     got = load(zipped({"messages/c2/messages.json": [said]}))
@@ -253,6 +264,10 @@ def test_line(load, heading, day, clock):
     assert got.said == [("Ana Li", 'Say "hi"\n\n2026/03/01\nnow'), ("Bo", '"Ok'), ("Bo", "Bye")]
     assert set(got.times) == {"2026-02-27T22:15:00"}
     assert got.log.skipped == {"notice": 2, "media without text": 1}
+
+
+def test_lines_hour_24_is_the_days_first(load):
+    assert load("2026/02/27 Fri\n24:05\tAna\tUp?", "chat.txt").times == ["2026-02-27T00:05:00"]
 
 
 def test_line_from_the_desktop_app(load):

@@ -21,6 +21,7 @@ from memr3.importers.turns import joined, speaker_of, text_of, unspoken, why_emp
 from memr3.messages import Message
 
 KEYS = {"chat_messages"}
+_FILE_TOOLS = ("create_file", "str_replace")
 _SHOWN_FILE = re.compile(r"/outputs/|\.(md|txt|html)$")
 _UNSUPPORTED = re.compile(r"```\s{0,4}This block is not supported[^`]{0,80}```\n*")
 _TAGS = re.compile(r"<antThinking>.*?(?:</antThinking>\s*|\Z)|</?antArtifact\b[^<>]*>", re.S | re.I)
@@ -65,10 +66,14 @@ def read(conversation: JsonObject, context: FileContext) -> Iterator[Message]:
 
 
 def _artifact(block: JsonObject) -> str:
-    """What a tool call showed beside the chat: an artifact, its new passage, or a finished file."""
+    """What a tool call showed beside the chat: an artifact or file, a change to one, a draft."""
     tool, given = as_text(block.get("name")), as_dict(block.get("input"))
-    is_file = tool == "create_file" and _SHOWN_FILE.search(as_text(given.get("path")))
-    body = joined(first(given, "content", "new_str", "file_text"))
+    if tool.startswith("message_compose"):
+        drafts = dicts(given.get("variants"))
+        return joined(*(draft.get(key) for draft in drafts for key in ("subject", "body")))
+    is_file = tool in _FILE_TOOLS and _SHOWN_FILE.search(as_text(given.get("path")))
+    code = as_dict(block.get("display_content")).get("code")
+    body = joined(first(given, "content", "new_str", "file_text") or code)
     return joined(given.get("title"), body) if body and ("artifact" in tool or is_file) else ""
 
 

@@ -28,6 +28,12 @@ def matches(record: JsonObject) -> bool:
     return record.get("type") in kinds and isinstance(record.get("payload"), dict)
 
 
+def is_context(message: Message) -> bool:
+    """Whether Codex wrote this turn. Its logs from before September 2025 are OpenAI-style."""
+    is_tagged = message.text.startswith(("<environment_context>", "<user_instructions>"))
+    return is_tagged and not _INJECTED.sub("", message.text).strip()
+
+
 def read(records: Iterable[JsonObject], context: FileContext) -> Iterator[Message]:
     session, is_subagent = None, False
     said: list[tuple[bool, Message]] = []  # each with whether it is an event

@@ -69,4 +69,6 @@ def _text(record: JsonObject) -> str:
         if not (url := as_text(embed.get("url"))) or url not in typed:
             parts += [embed.get("title"), embed.get("description")]
             parts += [f"{f.get('name')}: {f.get('value')}" for f in dicts(embed.get("fields"))]
+            parts.append(as_dict(embed.get("footer")).get("text"))
+    parts += map(_text, dicts(record.get("components")))  # a bot's layout, whose text is `content`
     return joined(*parts)

@@ -72,6 +72,8 @@ def read(file: TextFile, options: ImportOptions, log: ImportLog) -> Iterator[Mes
         elif not text or _PLACEHOLDER.fullmatch(text):
             log.skipped[reasons.MEDIA] += 1
         else:
+            if stamp[4] == "24":  # how some phones write the day's first hour
+                stamp = (*stamp[:4], "0", *stamp[5:])
             if (time := times.from_fields(*stamp)) is None:
                 times.unreadable("/".join(stamp[:3]))
             message = Message(text, None, name.strip(), time, None, titled(title))

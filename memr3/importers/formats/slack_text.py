@@ -1,5 +1,6 @@
 """All that a Slack message shows: its text, blocks, attachments and forwards, in Slack's markup."""
 
+import re
 from typing import Any
 
 from memr3.importers.records import JsonObject, as_text, dicts, label
@@ -7,7 +8,12 @@ from memr3.importers.turns import joined
 
 _INLINE = ("rich_text_section", "rich_text_quote", "rich_text_preformatted")
 _MARKUP = {"user": "<@{}>", "channel": "<#{}>", "broadcast": "<!{}>", "emoji": ":{}:"}
-_CHILDREN = ("title", "text", "fields", "elements", "rows", "message", "blocks")
+_MARKUP["usergroup"] = "<@{}>"
+_CHILDREN = (
+    *("title", "subtitle", "text", "body", "description", "fallback"),
+    *("fields", "elements", "rows", "message", "blocks"),
+)
+_WORD = re.compile(r":[\w+-]+:|([^\W_]+)")  # but not an emoji, which has several names
 
 
 def shown_text(message: JsonObject) -> str:
@@ -15,17 +21,21 @@ def shown_text(message: JsonObject) -> str:
 
 
 def _text_and_blocks(holder: JsonObject) -> list[str]:
-    """A person's `rich_text` block repeats the text. An app's blocks say more than it."""
+    """The text, and the blocks that say more than it. A person's most often repeat it."""
     text = as_text(holder.get("text")).strip()
     blocks = dicts(holder.get("blocks") or holder.get("message_blocks"))
-    is_person = not holder.get("bot_id") and holder.get("subtype") != "bot_message"
-    repeats = ("rich_text", None) if text and (is_person or len(blocks) == 1) else ()
-    shown = [_block(block) for block in blocks if block.get("type") not in repeats]
+    letters = re.sub(r"[\W_]", "", text)
+    shown = [
+        block
+        for block in map(_block, blocks)
+        if not (text and all(word in letters for word in _WORD.findall(block)))
+    ]
     return shown if any(text in block for block in shown) else [text, *shown]
 
 
 def _attachment(attachment: JsonObject) -> str:
     title, link = as_text(attachment.get("title")), as_text(attachment.get("title_link"))
+    is_forward = attachment.get("is_share") or attachment.get("is_msg_unfurl")
     fields = (
         filter(None, (label(f, "title"), label(f, "value")))
         for f in dicts(attachment.get("fields"))
@@ -35,8 +45,9 @@ def _attachment(attachment: JsonObject) -> str:
         f"<{link}|{title}>" if title and link else title,
         *_text_and_blocks(attachment),
         *map(": ".join, fields),
+        None if is_forward else attachment.get("footer"),
     )
-    if text and (attachment.get("is_share") or attachment.get("is_msg_unfurl")):
+    if text and is_forward:
         author = label(attachment, "author_name", "author_subname")
         return f"Forwarded from {author}: {text}" if author else f"Forwarded: {text}"
     return text or ("" if attachment.get("image_url") else as_text(attachment.get("fallback")))
@@ -49,8 +60,12 @@ def _block(node: Any) -> str:
         return as_text(node)
     kind = as_text(node.get("type"))
     if kind in _MARKUP:
-        return _MARKUP[kind].format(label(node, "user_id", "channel_id", "range", "name"))
-    if kind == "link":
+        return _MARKUP[kind].format(
+            label(node, "user_id", "channel_id", "usergroup_id", "range", "name")
+        )
+    if kind == "color":
+        return as_text(node.get("value"))
+    if kind in ("link", "message_mention", "canvas"):
         return f"<{as_text(node.get('url'))}|{as_text(node.get('text'))}>"
     if kind in _INLINE:
         return "".join(map(_block, dicts(node.get("elements"))))

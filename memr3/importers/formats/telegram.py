@@ -18,7 +18,8 @@ from memr3.importers.turns import joined, with_link
 from memr3.messages import Message
 
 KEYS = {"date", "date_unixtime"}
-_WORDS = ("text", "title", "description", "source", "formula")  # the strings that are shown
+# The strings that are shown.
+_WORDS = ("text", "title", "description", "summary", "caption", "credit", "source", "formula")
 _GLUE = {"text": "", "cells": " | "}
 
 
