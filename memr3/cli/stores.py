@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from memr3.cli.filters import Filters
-from memr3.cli.terminal import without_passwords
+from memr3.cli.terminal import say, without_passwords
 from memr3.errors import InputError
 
 if TYPE_CHECKING:
@@ -71,6 +71,8 @@ def require_filters(memory: "Memory", user: str | None, filters: Filters) -> Non
         if speaker not in known:
             advice = _choices("--speaker", speaker, known)
             raise InputError(f'there is no speaker "{speaker}". {advice}')
+    if filters["where"] and not memory.messages(user=user, where=filters["where"], limit=1):
+        say("No message passes --where. To see the metadata: memr3 list messages --json", err=True)
 
 
 def require_me(memory: "Memory", user: str | None, me: str | None) -> None:

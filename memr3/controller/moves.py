@@ -16,7 +16,7 @@ _WISHES = [(name, unset) for name, unset in Move() if name != "query"]
 
 
 @dataclass(frozen=True)
-class Searcher:
+class RoundSearcher:
     """Makes one round's searches. `scope` has the caller's filters, and the question as query."""
 
     backend: MaskedBackend

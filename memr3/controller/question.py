@@ -26,6 +26,10 @@ class ScopedQuestion(BaseModel):
     now: datetime | None = None
     history: list[tuple[str, str]] = []
 
+    @property
+    def is_filtered(self) -> bool:
+        return any((self.session, self.speaker, self.where, self.since, self.until))
+
 
 def read_question(given: Mapping[str, Any]) -> ScopedQuestion:
     """Check the graph's input, which holds the arguments of `ask`."""

@@ -10,7 +10,7 @@ from memr3.backends.waiting import together
 from memr3.calls import call, compute
 from memr3.controller.allowance import Allowance
 from memr3.controller.context import StepContext
-from memr3.controller.moves import Searcher, count_unread
+from memr3.controller.moves import RoundSearcher, count_unread
 from memr3.errors import MemR3Error
 from memr3.reasoners.protocol import MOST_MOVES
 from memr3.text.followup import standalone
@@ -30,7 +30,7 @@ async def retrieve(context: StepContext, backend: MaskedBackend, wanted: Sequenc
     masked = frozenset(snippet.id for snippet in seen if settings.mask)
     filters = {name: getattr(context.question, name) for name in _FILTERS}
     scope = Request(question, allowance.k, masked, **filters)
-    searcher = Searcher(backend, scope, seen, settings.timeout, context.deadline)
+    searcher = RoundSearcher(backend, scope, seen, settings.timeout, context.deadline)
     found = await together([partial(searcher.search, move) for move in step.moves])
     step.masked = len(masked)
     await compute(_take, context, allowance, found)
@@ -72,6 +72,8 @@ def _without_filler(move: MoveRecord, hits: list[Snippet]) -> list[Snippet]:
 
 async def _hints(context: StepContext) -> list[str]:
     if (hints := context.settings.hints) is None:
+        return []
+    if context.question.is_filtered and getattr(hints, "_reads_all_messages", False):
         return []
     scope = {"user": context.question.user} if accepted(hints, ["user"]) else {}
     work = partial(hints, context.question.text, **scope)

@@ -320,6 +320,7 @@ class Memory:
 
     def purge(self) -> None:
         """Erase from the file's bytes what was forgotten with `erase="later"`, for all users."""
+        self._access.check_writable()
         self._access.erase(None)
 
     def consolidate(

@@ -160,3 +160,8 @@ def test_a_mistake_is_one_line_and_erases_nothing(run, line, hint):
     status, out, err = run(line)
     assert (status, out, err.count("\n")) == (1, "", 1) and hint in err
     assert len(ids(run, "list messages").split()) == len(TURNS)
+
+
+def test_a_where_that_no_message_passes_is_pointed_out(run):
+    assert "No message passes --where" in run("ask 'What broke?' --where projct=house")[2]
+    assert "--where" not in run("ask 'What broke?' --where project=house")[2]

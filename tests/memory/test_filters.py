@@ -246,3 +246,10 @@ def test_what_could_not_survive_is_refused(memory):
         with pytest.raises(InputError, match=hint):
             memory.add(["fine", {"text": "x", **fields}])
     assert memory.messages() == []
+
+
+def test_a_typing_mistake_is_mended_from_within_the_filter_alone(memory):
+    hidden = {"text": "The Kandinsky is in the vault.", "metadata": {"team": "a"}}
+    memory.add([hidden, {"text": "The vault is cold.", "metadata": {"team": "b"}}])
+    [seen], [other] = (memory.search("kandinksy vault", where={"team": team}) for team in "ab")
+    assert seen.match.corrected == {"kandinksy": "Kandinsky"} and not other.match.corrected

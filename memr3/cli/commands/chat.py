@@ -108,7 +108,7 @@ class _Chat:
         say("Stored.")
 
     def _ask(self, question: str) -> None:
-        """Neither is stored: an answer would be a copy of its sources that `forget` misses."""
+        """Answer a question, and store neither: `forget` would miss what the answer quotes."""
         history, now = self._history[-_MOST_HISTORY:], datetime.now().astimezone()
         answer = self._controller.ask(question, user=self._user, history=history, now=now)
         self._history += [("user", question), ("assistant", answer.text)]

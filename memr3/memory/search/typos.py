@@ -7,7 +7,7 @@ from functools import partial
 from memr3.memory.access import Access, UserView
 from memr3.memory.search.corpus import Corpus
 from memr3.memory.search.hits import hits_of
-from memr3.memory.search.scope import Search
+from memr3.memory.search.scope import Search, rows_in_scope
 from memr3.text.spelling import respelled, slips
 from memr3.text.words import key_words
 from memr3.types import Snippet
@@ -19,7 +19,7 @@ def respelled_search(
     access: Access, search: Search, run: Callable[[Search], list[Snippet]]
 ) -> list[Snippet]:
     """Run the search with its typing mistakes mended, and say so on each hit."""
-    if not (meant := access.view(search.user, partial(_corrections, search.request.query))):
+    if not (meant := access.view(search.user, partial(_corrections, search))):
         return run(search)
     request = replace(search.request, query=respelled(search.request.query, meant))
     hits = run(replace(search, request=request))
@@ -28,9 +28,10 @@ def respelled_search(
     return hits
 
 
-def _corrections(query: str, view: UserView) -> dict[str, str]:
-    """For each word that memory lacks, the commonest one that is a slip of the finger away."""
+def _corrections(search: Search, view: UserView) -> dict[str, str]:
+    """For each word that memory lacks, the commonest within the filters that is one slip away."""
     snapshot, user, corpus = view.snapshot, view.user, view.cached(Corpus)
+    query = search.request.query
     typed = {term: query[start:stop] for term, start, stop in key_words(query) if len(term) > 4}
     if not (typed and corpus):
         return {}
@@ -39,8 +40,12 @@ def _corrections(query: str, view: UserView) -> dict[str, str]:
     for term in [term for term in typed if not len(known[term].rows)][:_MOST_TRIED]:
         near = corpus.postings.vocabulary(snapshot, user).among(slips(term))
         if postings := corpus.postings.of(snapshot, user, sorted(near), corpus.keys):
-            meant = max(postings, key=lambda other: len(postings[other].rows))
-            for hit in hits_of(view, postings[meant].rows[:1]):
+            scope = rows_in_scope(view, search)
+            rows = {other: posting.rows for other, posting in postings.items()}
+            if scope is not None:
+                rows = {other: its[scope[its]] for other, its in rows.items()}
+            meant = max(rows, key=lambda other: len(rows[other]))
+            for hit in hits_of(view, rows[meant][:1]):
                 spelled = (hit.text[a:b] for one, a, b in key_words(hit.text) if one == meant)
                 found[_bare(typed[term])] = _bare(next(spelled, meant))
     return found

@@ -143,6 +143,16 @@ def test_the_clue_models_prompt_differs_only_in_the_question_at_its_end(memory, 
         memory.clues(model, memory_tokens=0)
 
 
+@pytest.mark.parametrize(
+    "within", [{"where": {"a": 1}}, {"speaker": "Ben"}, {"session": "x"}, {"until": "2020-01-01"}]
+)
+def test_clues_bring_in_nothing_from_outside_a_filter(memory, within):
+    memory.add([*LIFE, said("m5", "2024-04-01", "My dentist is Rita.")])
+    ask = MemR3(memory, hints=memory.clues()).ask
+    assert "Rita" in ask("Where is my dentist?").steps[0].query
+    assert "Rita" not in ask("Where is my dentist?", **within).model_dump_json()
+
+
 def test_clues_with_no_model(memory):
     memory.add([*LIFE, said("m5", "2024-04-01", "My dentist is Rita.")])
     assert memory.clues()("Where is my dentist?") == ["Rita"]

@@ -12,7 +12,12 @@ from memr3 import live_files
 from memr3.locks import ProcessLock
 from memr3.memory.storage.protocol import LONG_WAIT, CannotWriteError, busy, closed
 from memr3.memory.storage.sqlite import errors, files
-from memr3.memory.storage.sqlite.pool import Connection, Pool, SharedConnection, forked_in_use
+from memr3.memory.storage.sqlite.pool import (
+    SharedConnection,
+    SqliteConnection,
+    SqlitePool,
+    forked_in_use,
+)
 
 _READ = ("BEGIN", "PRAGMA schema_version")  # the second takes the snapshot
 _WRITE = ("BEGIN IMMEDIATE",)
@@ -48,7 +53,7 @@ class Database:
 
     def mend(self) -> AbstractContextManager[sqlite3.Connection]:
         """A write that changes no content. A read-only store gets it in a copy in RAM."""
-        if not self.writable and isinstance(self._connections, Pool):
+        if not self.writable and isinstance(self._connections, SqlitePool):
             with self.read() as db:
                 db.backup(copy := files.connect(None))
             self._replace(SharedConnection(copy))
@@ -86,8 +91,11 @@ class Database:
 
     @contextmanager
     def _transaction(
-        self, begin: tuple[str, ...], wait: float, lender: Pool | SharedConnection | None = None
-    ) -> Iterator[Connection]:
+        self,
+        begin: tuple[str, ...],
+        wait: float,
+        lender: SqlitePool | SharedConnection | None = None,
+    ) -> Iterator[SqliteConnection]:
         """Between tries no connection is held, so a fork or a close need not wait."""
         deadline, writes = time.monotonic() + wait, begin != _READ
         try:
@@ -126,7 +134,7 @@ class Database:
         self._this_thread.holds = turn
         return True
 
-    def _current(self) -> Pool | SharedConnection:
+    def _current(self) -> SqlitePool | SharedConnection:
         """A read-only connection may take no locks, so it must notice changes by itself."""
         if self._is_closed:
             raise closed()
@@ -135,19 +143,19 @@ class Database:
             self._replace(self._lender(writable=False))
         return self._connections
 
-    def _replace(self, lender: Pool | SharedConnection) -> None:
+    def _replace(self, lender: SqlitePool | SharedConnection) -> None:
         old, self._connections = self._connections, lender
-        if isinstance(old, Pool):  # a copy in RAM goes when its last reader has done
+        if isinstance(old, SqlitePool):  # a copy in RAM goes when its last reader has done
             old.close()
 
-    def _lender(self, *, writable: bool) -> Pool | SharedConnection:
+    def _lender(self, *, writable: bool) -> SqlitePool | SharedConnection:
         if self.path is None:
             return SharedConnection(files.connect(None))
         file = live_files.identity(self.path)
-        return Pool(file, partial(files.reconnect, self.path, file, writable=writable))
+        return SqlitePool(file, partial(files.reconnect, self.path, file, writable=writable))
 
 
-def _began(db: Connection, statements: tuple[str, ...]) -> bool:
+def _began(db: SqliteConnection, statements: tuple[str, ...]) -> bool:
     """False if another connection is in the way."""
     try:
         if not db.is_set_up:

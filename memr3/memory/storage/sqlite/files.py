@@ -10,7 +10,7 @@ from memr3.errors import StoreError
 from memr3.live_files import identity
 from memr3.locks import ProcessLock
 from memr3.memory.storage.sqlite.errors import not_a_store
-from memr3.memory.storage.sqlite.pool import Connection
+from memr3.memory.storage.sqlite.pool import SqliteConnection
 
 _HEADER_BYTES = 100
 TRY_SECONDS = 0.02  # SQLite's own wait ignores Ctrl-C, so callers wait in short tries
@@ -42,7 +42,7 @@ def prepare(path: Path) -> bool:
     return True
 
 
-def connect(path: Path | None, *, writable: bool = True) -> Connection:
+def connect(path: Path | None, *, writable: bool = True) -> SqliteConnection:
     # With no log to follow, "immutable" spares a reader from making files that it cannot remove.
     if path is None:
         address = "file::memory:"
@@ -55,12 +55,12 @@ def connect(path: Path | None, *, writable: bool = True) -> Connection:
         TRY_SECONDS,
         isolation_level=None,
         check_same_thread=False,
-        factory=Connection,
+        factory=SqliteConnection,
         uri=True,
     )
 
 
-def reconnect(path: Path, file: Hashable, *, writable: bool) -> Connection:
+def reconnect(path: Path, file: Hashable, *, writable: bool) -> SqliteConnection:
     """One more connection to the file that was opened, and to no other that has taken its name."""
     if identity(path) != file:
         raise StoreError(

@@ -19,7 +19,7 @@ _MOST_IDLE = 8
 _FORK_WAIT = 2.0  # seconds that a fork waits for other threads' transactions
 
 
-class Connection(sqlite3.Connection):
+class SqliteConnection(sqlite3.Connection):
     file: Hashable = None  # its device and inode; None in RAM
     is_set_up = is_idle = is_closed = is_inherited = False
 
@@ -33,16 +33,16 @@ class Connection(sqlite3.Connection):
             self.is_closed = True
 
 
-class Pool:
+class SqlitePool:
     """Lends each thread a connection of its own to one file."""
 
-    def __init__(self, file: Hashable, connect: Callable[[], Connection]) -> None:
+    def __init__(self, file: Hashable, connect: Callable[[], SqliteConnection]) -> None:
         self._file, self._connect = file, connect
-        self._idle: list[Connection] = []
+        self._idle: list[SqliteConnection] = []
         self._is_closed = False
 
     @contextmanager
-    def borrowed(self) -> Iterator[Connection]:
+    def borrowed(self) -> Iterator[SqliteConnection]:
         with _process.holding_off_forks():
             if self._file in _process.refused:
                 raise forked_in_use()
@@ -63,7 +63,7 @@ class Pool:
             while db := self._take_idle():
                 db.close()
 
-    def _take_idle(self) -> Connection | None:
+    def _take_idle(self) -> SqliteConnection | None:
         with _process.changes:
             while self._idle:
                 if (db := self._idle.pop()).is_idle and not db.is_closed:
@@ -75,13 +75,13 @@ class Pool:
 class SharedConnection:
     """Lends the one connection to a database in RAM, to one thread at a time."""
 
-    def __init__(self, db: Connection) -> None:
+    def __init__(self, db: SqliteConnection) -> None:
         self._db = _process.adopt(db, None)
         self._lock = threading.RLock()
         db.is_idle = True
 
     @contextmanager
-    def borrowed(self) -> Iterator[Connection]:
+    def borrowed(self) -> Iterator[SqliteConnection]:
         with _process.holding_off_forks():
             if self._db.is_inherited:
                 raise forked_in_use()
@@ -110,10 +110,10 @@ class _Process:
 
     def __init__(self) -> None:
         self.refused: set[Hashable] = set()  # files
-        self._connections: WeakSet[Connection] = WeakSet()
+        self._connections: WeakSet[SqliteConnection] = WeakSet()
         self._start()
 
-    def adopt(self, db: Connection, file: Hashable) -> Connection:
+    def adopt(self, db: SqliteConnection, file: Hashable) -> SqliteConnection:
         db.file = file
         with self.changes:
             self._connections.add(db)
