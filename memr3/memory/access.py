@@ -73,7 +73,7 @@ class Access:
         return self.repairing(attempt)
 
     def read_user(self, name: str, work: Callable[[Snapshot, User], T]) -> T | None:
-        """None if there is no such user."""
+        """Run `work` on one user's data. Return None if there is no such user."""
         return self.read(lambda snapshot: (user := snapshot.user(name)) and work(snapshot, user))
 
     def view(self, name: str, work: Callable[[UserView], T]) -> T | None:
@@ -92,7 +92,7 @@ class Access:
         return self.repairing(attempt)
 
     def write_if_free(self, name: str, work: Callable[[Transaction, User], object]) -> None:
-        """For what a search notes on its way, which must neither fail it nor hold it up."""
+        """Write, unless the store is busy, read-only or damaged: a search must not wait."""
         with suppress(CannotWriteError, DamagedError), self.storage.write(SHORT_WAIT) as tx:
             if user := tx.user(name):
                 work(tx, user)

@@ -1,4 +1,4 @@
-"""What a store holds, on its way out."""
+"""Exports of a store: its messages as JSONL, and its vectors."""
 
 import json
 import os
@@ -53,7 +53,7 @@ def export(
 
 
 def vectors(storage: Storage, name: str) -> Iterator[tuple[Snippet, list[float]]]:
-    """In batches, so that no transaction is open while the caller works."""
+    """Yield each passage with its vector. No transaction is open while the caller works."""
     last = 0
     while True:
         with storage.read() as snapshot:

@@ -223,10 +223,11 @@ def test_a_read_only_store_is_searched_and_left_untouched(damage, file_mode, fol
             for write in (
                 lambda: memory.add("x"),
                 lambda: memory.forget(ids="m1"),
+                memory.purge,
                 lambda: memory.index(),
                 lambda: memory.index(rebuild=True),
             ):
-                with pytest.raises(StoreError, match="read-only"):
+                with pytest.raises(StoreError, match=r"^the store .* read-only"):
                     write()
             return ids(memory.search("m7w", k=20))
 

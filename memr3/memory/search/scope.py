@@ -37,7 +37,7 @@ class Search:
         return cls(request, user_name(request.user), within)
 
     def as_typed(self) -> Self:
-        """As a person means a search: quoted words are phrases, and a bare filter lists by time."""
+        """Return the search with quoted words as phrases. A bare filter lists by time."""
         request = self.request
         if self.within and not request.query.strip() and request.order == "relevance":
             request = replace(request, order="oldest")
@@ -52,7 +52,7 @@ class Search:
 
 
 def rows_in_scope(view: UserView, search: Search) -> Mask | None:
-    """For each row of the user's corpus, whether it passes. None if there is nothing to pass."""
+    """For each row of the corpus, whether it passes. None if there is no filter or phrase."""
     if not ((within := search.within) or search.phrases):
         return None
     corpus = view.cached(Corpus)
@@ -73,7 +73,7 @@ def rows_in_scope(view: UserView, search: Search) -> Mask | None:
 
 
 def messages_in_scope(view: UserView, search: Search) -> set[int] | None:
-    """The keys of the messages that pass. None if there is nothing to pass."""
+    """The keys of the messages that pass. None if there is no filter or phrase."""
     if (rows := rows_in_scope(view, search)) is None:
         return None
     return set((view.cached(Corpus).keys[rows] >> PART_BITS).tolist())

@@ -186,7 +186,7 @@ class Snapshot(Protocol):
     def user(self, name: str) -> User | None: ...
 
     def users(self) -> list[User]:
-        """All of them, by name."""
+        """Every user, sorted by name."""
 
     def has_users(self) -> bool: ...
 
@@ -205,7 +205,7 @@ class Snapshot(Protocol):
         """
 
     def message_keys(self, user: User, within: Filter) -> list[int]:
-        """Ascending."""
+        """The keys of the messages that pass the filter, ascending."""
 
     def keys_by_id(self, user: User, ids: Collection[str]) -> dict[str, int]: ...
 
@@ -216,10 +216,10 @@ class Snapshot(Protocol):
     def speakers(self, user: User) -> list[str]: ...
 
     def passages(self, user: User, keys: Sequence[int]) -> list[StoredPassage]:
-        """In the order of `keys`. A long message is read once for all of its passages."""
+        """The passages, in the order of `keys`. A long message is read only once."""
 
     def passage_features(self, user: User, after: int, limit: int) -> list[PassageFeatures]:
-        """Of the passages after a key, ascending."""
+        """The features of the passages after a key, ascending."""
 
     def last_passage(self, user: User) -> int | None: ...
 
@@ -235,10 +235,10 @@ class Snapshot(Protocol):
         """The passages that hold these terms in a row, ascending."""
 
     def vectors(self, user: User, after: int, limit: int) -> list[tuple[int, bytes]]:
-        """Of the passages after a key, ascending: little-endian 16-bit floats."""
+        """The vectors of the passages after a key, ascending: little-endian 16-bit floats."""
 
     def token_keys(self, user: User, passages: Collection[int]) -> dict[int, bytes]:
-        """By passage key. A passage with no words has empty bytes."""
+        """The token keys, by passage key. A passage with no words has empty bytes."""
 
     def without_token_keys(self, user: User) -> list[int]:
         """The passages that have a vector but no token keys, ascending."""
@@ -250,7 +250,7 @@ class Snapshot(Protocol):
         """The keys of the passages that have no vector, ascending, by the name of their user."""
 
     def records(self, user: User, kind: str, after: int = 0) -> list[StoredRecord]:
-        """Ascending."""
+        """The records of one kind after a key, ascending."""
 
     def record_counts(self, user: User) -> dict[str, tuple[int, int]]:
         """For each kind, how many records there are and the newest one's key."""
@@ -259,7 +259,7 @@ class Snapshot(Protocol):
         """Each record's key and kind."""
 
     def strengths(self, user: User, messages: Collection[int] | None) -> dict[int, Strength]:
-        """Of these messages or, with None, of all that were ever recalled or pinned."""
+        """The strengths of these messages or, with None, of all ever recalled or pinned."""
 
     def answer(self, user: User, stamp: str, digest: str) -> str | None: ...
 
@@ -279,7 +279,7 @@ class Transaction(Snapshot, Protocol):
     def ensure_user(self, name: str) -> User: ...
 
     def drop_user_if_empty(self, user: User) -> None:
-        """A name is personal too, so it goes with the last message and record."""
+        """Delete a user who has no message or record left, since a name is personal too."""
 
     def add_messages(self, user: User, messages: Sequence[Message]) -> None:
         """Store messages whose ids are new, and index their `passages_of`."""
@@ -300,13 +300,13 @@ class Transaction(Snapshot, Protocol):
         """Those that no other worker has set out to embed. It is advice: a worker may have died."""
 
     def add_vectors(self, user: User, vectors: Mapping[int, bytes]) -> None:
-        """By passage key. A passage that has one keeps it."""
+        """Store vectors by passage key. A passage that has one keeps it."""
 
     def add_token_keys(self, user: User, keys: Mapping[int, bytes]) -> None:
-        """By passage key. A passage that has some keeps them. They go whenever its vector goes."""
+        """Store token keys for the passages that have none. They are deleted with the vector."""
 
     def drop_vectors(self) -> None:
-        """Every user's."""
+        """Delete every user's vectors and token keys."""
 
     def add_records(self, user: User, records: Sequence[NewRecord]) -> None: ...
 
@@ -315,7 +315,7 @@ class Transaction(Snapshot, Protocol):
     def save_strengths(self, user: User, strengths: Mapping[int, Strength]) -> None: ...
 
     def save_answer(self, user: User, stamp: str, digest: str, answer: str, most: int) -> None:
-        """Also delete the user's answers with another stamp, and all but the `most` newest."""
+        """Cache an answer. Delete those with another stamp, and all but the `most` newest."""
 
     def drop_answers(self, user: User) -> None: ...
 

@@ -65,7 +65,7 @@ class Database:
             pass
 
     def empty_log(self, wait: float) -> None:
-        """Each try holds writers back until the reads under way end, or they might never all."""
+        """Empty the log. Each try holds writers back, or new reads would keep it in use."""
         patience = f"PRAGMA busy_timeout = {min(wait, _LONGEST_TRY) * 1000:.0f}"
         with self._transaction((patience, _EMPTY_LOG), wait):
             pass
