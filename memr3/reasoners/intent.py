@@ -10,10 +10,9 @@ from memr3.text.followup import standalone
 from memr3.text.intents import ASKER, Kind, is_talk, kind_of, subject_of, topic_of
 from memr3.text.questions import the_question, without_request_words
 from memr3.text.spelling import respelled
-from memr3.text.words import key_words
 from memr3.types import Move, Order, Snippet
 
-_LONGEST_COUNTED = 4  # words of a topic; few messages hold more, though many may bear on them
+_SHORT_TOPIC = 5  # words; the matches of a longer one are too loose to count or to date
 _LONGEST_READ = 1000  # characters of a question
 
 
@@ -43,7 +42,7 @@ def read_intent(situation: Situation, hits: Iterable[Snippet] = ()) -> Intent:
     if len(asked := the_question(question)) > _LONGEST_READ:
         return Intent("fact", named)
     kind, topic = kind_of(asked, situation.now), topic_of(_with_name(asked, situation.me))
-    if kind == "fact" or (kind == "count" and len([*key_words(topic)]) > _LONGEST_COUNTED):
+    if kind == "fact" or (kind == "count" and not _is_short(topic)):
         return Intent("fact", named, topic)
     if not topic and kind != "summary" and not is_talk(asked):
         # "When was the last time?" goes on from the question before.
@@ -63,7 +62,7 @@ def opening_moves(situation: Situation) -> list[Move]:
     kind, topic, question = intent.kind, intent.topic, Move(query=intent.question)
     if not {"order", "spread"} <= situation.supports:
         return [_plain_move(intent, situation)]
-    if kind == "fact":
+    if kind == "fact" or (kind == "now" and not _is_short(topic)):
         return [question]
     if kind == "now":
         return [question, Move(query=intent.question, order="newest")]
@@ -90,6 +89,10 @@ def _plain_move(intent: Intent, situation: Situation) -> Move:
         since, until = datetime.combine(first, time.min), datetime.combine(last, time.max)
         return Move(query=intent.topic, since=since, until=until)
     return Move(query=intent.topic)
+
+
+def _is_short(topic: str) -> bool:
+    return len(topic.split()) <= _SHORT_TOPIC
 
 
 def _with_name(question: str, me: str | None) -> str:

@@ -37,7 +37,8 @@ def _at_an_end(words: str) -> str:
 
 _KINDS: dict[Kind, re.Pattern[str]] = {
     "sequence": _pattern(
-        r"\bin (?:what|which) order\b|^\W*(?:what|which) order\b|\bin order\b(?! to| for| that)|\bchronolog"
+        r"\bin (?:what|which) order\b|^\W*(?:what|which) order\b|\bin order\b(?! to| for| that)"
+        r"|\bchronolog"
         r"|\bthe (?:order|sequence) in which\b|\b(?:a|the) (?:timeline|sequence) of\b|顺序"
     ),
     "summary": _pattern(

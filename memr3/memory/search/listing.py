@@ -10,6 +10,7 @@ from memr3.memory.search.query import Query
 from memr3.memory.storage.protocol import PART_BITS
 
 REAL_MATCH = 0.66  # of the query
+_MOST_TERMS = 4.5  # a longer query describes its topic, and three of its words make a match
 _NEIGHBOURS = 3  # on each side
 _SAME_THREAD = 0.95  # of its weight, that a row keeps for each one taken from its thread
 _BESIDE_TAKEN = 0.6  # and for one taken right beside it
@@ -26,9 +27,10 @@ def shares_of_query(view: UserView, query: Query) -> Scores:
     topic = [] if is_only_who_and_when else [t for t in query.terms if t not in query.named]
     found = {term: rows for term in topic if len(rows := postings[term].rows)}
     weights = [idf(len(rows), len(corpus)) for rows in found.values()]
+    whole = min(len(topic), _MOST_TERMS) if all(t < "\u0e00" for t in topic) else len(topic)
     shares = np.full(len(corpus), not topic, np.float32)
     for rows, weight in zip(found.values(), weights, strict=True):
-        shares[rows] += weight / np.mean(weights) / len(topic)  # an unknown word weighs the mean
+        shares[rows] += weight / np.mean(weights) / whole  # an unknown word weighs the mean
     if query.named:
         concerned = np.isin(corpus.speaker, query.speakers)
         for term in query.named.intersection(postings):
