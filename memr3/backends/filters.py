@@ -20,7 +20,7 @@ def checker(request: Request) -> Callable[[Snippet], bool]:
 
 
 def simple_conditions(
-    request: Request, backend: str, operators: Container[str]
+    request: Request, backend: str, operators: Container[str] = ("$eq", "$in", *SIGNS)
 ) -> list[tuple[str, str, Any]]:
     """Each condition as (key, operator without its "$", operand), for a library's own filters.
 

@@ -27,7 +27,7 @@ class LlamaIndex:
         refuse_unsupported(request, self.name, self.supports)
         if not self._is_index:
             return self._search(self._source, request)
-        wanted = simple_conditions(request, self.name, {"$eq", "$in", *SIGNS})
+        wanted = simple_conditions(request, self.name)
         for key in "speaker", "role":
             said = [] if request.speaker is None else [(key, "eq", request.speaker)]
             # An index's retriever knows only the nodes that were there when it was made.

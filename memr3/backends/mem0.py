@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from memr3.backends.filters import SIGNS, checker, simple_conditions
+from memr3.backends.filters import checker, simple_conditions
 from memr3.backends.hits import make_snippet
 from memr3.backends.protocol import period, refuse_unsupported
 from memr3.backends.waiting import Adapter, either
@@ -69,7 +69,7 @@ class Mem0(Adapter):
     def _local_filters(self, filters: dict[str, Any], request: Request) -> dict[str, Any]:
         """A condition never takes the place of the scope. Each hit is checked against both."""
         more: dict[str, Any] = {}
-        for key, operator, value in simple_conditions(request, self.name, {"$eq", "$in", *SIGNS}):
+        for key, operator, value in simple_conditions(request, self.name):
             if operator in ("eq", "in"):  # mem0 cannot mix these with a range
                 more[key] = value if operator == "eq" else {"in": value}
             elif isinstance(bounds := more.setdefault(key, {}), dict) and "in" not in bounds:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from memr3.backends.filters import SIGNS, checker, simple_conditions
+from memr3.backends.filters import checker, simple_conditions
 from memr3.backends.fusion import by_rank
 from memr3.backends.graph_hits import graph_snippet
 from memr3.backends.hits import UUID
@@ -104,7 +104,7 @@ def _filters(request: Request) -> dict[str, Any]:
         return {"filters": zep.EdgeSearchFilters(date_filters=dates)}
     tests = [
         zep.MetadataFilter(property_name=key, operator=operator, value=value)
-        for key, operator, value in simple_conditions(request, "Zep", {"$eq", "$in", *SIGNS})
+        for key, operator, value in simple_conditions(request, "Zep")
     ]
     group = zep.MetadataFilterGroup(type="and", filters=tests)
     return {"filters": zep.EpisodeSearchFilters(metadata_filters=group)} if tests else {}

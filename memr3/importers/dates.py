@@ -131,11 +131,17 @@ class TimeParser:
             return None
         moment = self._parse(value.strip()) if isinstance(value, str) else from_epoch(value)
         if moment is None or not 1 < moment.year < 9999:
-            self.unreadable(str(value) if isinstance(value, str | int | float) else "{…}")
+            self._unreadable(str(value) if isinstance(value, str | int | float) else "{…}")
             return None
         return moment.replace(microsecond=0) if moment.microsecond and not exact else moment
 
-    def unreadable(self, value: str) -> None:
+    def from_header(self, groups: tuple[str, ...]) -> datetime | None:
+        """Like `from_fields`, with a warning when they are no date."""
+        if (moment := self.from_fields(*groups)) is None:
+            self._unreadable("/".join(groups[:3]))
+        return moment
+
+    def _unreadable(self, value: str) -> None:
         if not self._warned and value.strip().lower() not in _NO_TIME:
             self._warned = True
             self._log.warn(

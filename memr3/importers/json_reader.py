@@ -32,9 +32,9 @@ from memr3.importers.formats import (
 )
 from memr3.importers.json_values import HOLDERS, values
 from memr3.importers.options import ImportLog, ImportOptions, NoChatError
-from memr3.importers.records import FileContext, JsonObject, first, is_list, label, titled
+from memr3.importers.records import FileContext, JsonObject, first, is_list, label
 from memr3.importers.text_file import TextFile
-from memr3.importers.turns import SESSION_KEYS, TIME_KEYS
+from memr3.importers.turns import SESSION_KEYS, TIME_KEYS, titled
 from memr3.messages import Message
 
 _START = re.compile(r'[\s\[]*(\{\s*("|\}|$)|\]\s*($|,)|$)')

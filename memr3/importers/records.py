@@ -84,7 +84,3 @@ def first(record: JsonObject, *keys: str) -> Any:
         if key in record and (value := record[key]) is not None:
             return value
     return None
-
-
-def titled(title: Any) -> JsonObject | None:
-    return {"title": title} if title and isinstance(title, str) else None

@@ -101,3 +101,7 @@ def turn(role: str, content: Any, record: JsonObject, context: FileContext) -> M
     name = label(record, "name")
     metadata = {"role": speaker} if name else None
     return Message(text, None, name or speaker, time, label(record, *SESSION_KEYS), metadata)
+
+
+def titled(title: Any) -> JsonObject | None:
+    return {"title": title} if title and isinstance(title, str) else None

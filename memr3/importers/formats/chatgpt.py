@@ -17,9 +17,8 @@ from memr3.importers.records import (
     dicts,
     first,
     label,
-    titled,
 )
-from memr3.importers.turns import joined, unspoken
+from memr3.importers.turns import joined, titled, unspoken
 from memr3.messages import Message
 
 KEYS = {"mapping"}

@@ -7,17 +7,8 @@ from memr3.importers import reasons
 from memr3.importers.branches import visible_path
 from memr3.importers.ids import digest
 from memr3.importers.options import NoChatError
-from memr3.importers.records import (
-    FileContext,
-    JsonObject,
-    as_dict,
-    as_text,
-    dicts,
-    first,
-    label,
-    titled,
-)
-from memr3.importers.turns import joined, speaker_of, text_of, unspoken, why_empty
+from memr3.importers.records import FileContext, JsonObject, as_dict, as_text, dicts, first, label
+from memr3.importers.turns import joined, speaker_of, text_of, titled, unspoken, why_empty
 from memr3.messages import Message
 
 KEYS = {"chat_messages"}

@@ -55,15 +55,10 @@ def read(records: Iterable[JsonObject], context: FileContext) -> Iterator[Messag
         elif speaker in ("user", "assistant") and text.strip() and not is_subagent:
             time = context.times.read(record.get("timestamp"))
             said.append((is_event, Message(text.strip(), None, speaker, time)))
+        elif is_subagent or "_call" in kind:
+            context.skip(reasons.TOOL)
         else:
-            is_tool = is_subagent or "_call" in kind
-            context.skip(
-                reasons.TOOL
-                if is_tool
-                else reasons.REASONING
-                if "reasoning" in kind
-                else reasons.UNKNOWN
-            )
+            context.skip(reasons.REASONING if "reasoning" in kind else reasons.UNKNOWN)
     for message in _shown(said, undone, context):
         session = session or digest(str(message.time), message.text)
         id_ = context.ids.unique(digest(session, str(message.speaker), message.text))

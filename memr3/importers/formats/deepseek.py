@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from memr3.importers import reasons
 from memr3.importers.branches import visible_messages
 from memr3.importers.ids import digest
-from memr3.importers.records import FileContext, JsonObject, as_dict, as_text, dicts, label, titled
+from memr3.importers.records import FileContext, JsonObject, as_dict, as_text, dicts, label
+from memr3.importers.turns import titled
 from memr3.messages import Message
 
 KEYS = {"mapping"}
@@ -26,16 +27,12 @@ def read(conversation: JsonObject, context: FileContext) -> Iterator[Message]:
         for fragment in fragments:
             speaker = _SPEAKERS.get(as_text(fragment.get("type")))
             text = as_text(fragment.get("content"))
-            if speaker and (
-                text := (text if speaker == "user" else _CITATION.sub("", text)).strip()
-            ):
+            text = (text if speaker == "user" else _CITATION.sub("", text)).strip()
+            if speaker and text:
                 said.setdefault(speaker, []).append(text)
         if not said:
-            context.skip(
-                reasons.REASONING
-                if any(f.get("type") == "THINK" for f in fragments)
-                else reasons.EMPTY
-            )
+            has_thought = any(fragment.get("type") == "THINK" for fragment in fragments)
+            context.skip(reasons.REASONING if has_thought else reasons.EMPTY)
         time = context.times.read(message.get("inserted_at"))
         for speaker, texts in said.items():
             session = session or context.ids.unique(f"deepseek-{digest(str(time), *texts)}")

@@ -6,17 +6,8 @@ from datetime import UTC
 
 from memr3.importers import reasons
 from memr3.importers.ids import digest
-from memr3.importers.records import (
-    FileContext,
-    JsonObject,
-    as_dict,
-    as_text,
-    dicts,
-    first,
-    label,
-    titled,
-)
-from memr3.importers.turns import by_time, joined
+from memr3.importers.records import FileContext, JsonObject, as_dict, as_text, dicts, first, label
+from memr3.importers.turns import by_time, joined, titled
 from memr3.messages import Message
 
 KEYS = {"author", "contents"}

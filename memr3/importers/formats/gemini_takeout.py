@@ -6,8 +6,8 @@ from html import unescape
 
 from memr3.importers import reasons
 from memr3.importers.ids import digest
-from memr3.importers.records import FileContext, JsonObject, as_dict, as_text, dicts, titled
-from memr3.importers.turns import by_time, with_link
+from memr3.importers.records import FileContext, JsonObject, as_dict, as_text, dicts
+from memr3.importers.turns import by_time, titled, with_link
 from memr3.messages import Message
 
 KEYS = {"safeHtmlItem", "header", "conversation_turns"}

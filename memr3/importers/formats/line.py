@@ -8,8 +8,8 @@ from memr3.importers import reasons
 from memr3.importers.dates import CLOCK, DATE, TimeParser, with_numeric_month
 from memr3.importers.ids import IdMaker, content, digest
 from memr3.importers.options import ImportLog, ImportOptions
-from memr3.importers.records import titled
 from memr3.importers.text_file import TextFile
+from memr3.importers.turns import titled
 from memr3.messages import Message
 
 _DAY = re.compile(rf"(?:[^\d\s]{{1,12}},? )?{DATE} ?(?:[^\d\s]{{1,12}})?")  # with its weekday
@@ -74,10 +74,8 @@ def read(file: TextFile, options: ImportOptions, log: ImportLog) -> Iterator[Mes
         else:
             if stamp[4] == "24":  # how some phones write the day's first hour
                 stamp = (*stamp[:4], "0", *stamp[5:])
-            if (time := times.from_fields(*stamp)) is None:
-                times.unreadable("/".join(stamp[:3]))
+            time = times.from_header(stamp)
             message = Message(text, None, name.strip(), time, None, titled(title))
             session = session or f"line-{digest(title or content(message))[:10]}"
-            yield message._replace(
-                id=ids.unique(digest(session, content(message))), session=session
-            )
+            id_ = ids.unique(digest(session, content(message)))
+            yield message._replace(id=id_, session=session)

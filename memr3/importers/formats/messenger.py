@@ -6,8 +6,8 @@ from typing import Any
 
 from memr3.importers import reasons
 from memr3.importers.ids import digest
-from memr3.importers.records import FileContext, JsonObject, as_dict, as_text, first, label, titled
-from memr3.importers.turns import joined
+from memr3.importers.records import FileContext, JsonObject, as_dict, as_text, first, label
+from memr3.importers.turns import joined, titled
 from memr3.messages import Message
 
 KEYS = {"sender_name", "senderName"}

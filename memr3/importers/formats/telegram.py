@@ -5,16 +5,8 @@ from itertools import tee
 
 from memr3.importers import reasons
 from memr3.importers.dates import from_epoch
-from memr3.importers.records import (
-    FileContext,
-    JsonObject,
-    as_dict,
-    as_list,
-    as_text,
-    label,
-    titled,
-)
-from memr3.importers.turns import joined, with_link
+from memr3.importers.records import FileContext, JsonObject, as_dict, as_list, as_text, label
+from memr3.importers.turns import joined, titled, with_link
 from memr3.messages import Message
 
 KEYS = {"date", "date_unixtime"}
@@ -36,14 +28,19 @@ def conversation(
 ) -> Iterator[Message]:
     chat_id, title = label(chat, "id"), titled(chat.get("name"))
     session = f"telegram-{chat_id}" if chat_id else label(chat, "name")
+
+    def message(record: JsonObject, text: str) -> Message:
+        number = chat_id and label(record, "id")  # numbers start again in each chat
+        speaker, origin = label(record, "from", "from_id", "actor"), label(record, "forwarded_from")
+        time = from_epoch(record.get("date_unixtime")) or context.times.read(record.get("date"))
+        metadata = {**(title or {}), "forwarded_from": origin} if origin else title
+        return Message(text, number and f"{session}/{number}", speaker, time, session, metadata)
+
     spoken, again = tee(_spoken(records, context))
-    messages = (
-        _message(r, plain or text, session, bool(chat_id), title, context)
-        for r, plain, text in spoken
-    )
+    messages = (message(record, plain or text) for record, plain, text in spoken)
     named = context.ids.assign(messages, "telegram", keep_sessions=bool(chat_id))
-    for message, (_, plain, text) in zip(named, again, strict=True):
-        yield context.log.completed(message._replace(text=text), plain)
+    for said, (_, plain, text) in zip(named, again, strict=True):
+        yield context.log.completed(said._replace(text=text), plain)
 
 
 def _spoken(
@@ -60,26 +57,6 @@ def _spoken(
             yield record, plain, text
         else:
             context.skip(reasons.MEDIA)
-
-
-def _message(
-    record: JsonObject,
-    text: str,
-    session: str | None,
-    has_id: bool,
-    title: JsonObject | None,
-    context: FileContext,
-) -> Message:
-    number = label(record, "id") if has_id else None  # numbers start again in each chat
-    origin = label(record, "forwarded_from")
-    return Message(
-        text,
-        f"{session}/{number}" if number else None,
-        label(record, "from", "from_id", "actor"),
-        from_epoch(record.get("date_unixtime")) or context.times.read(record.get("date")),
-        session,
-        {**(title or {}), "forwarded_from": origin} if origin else title,
-    )
 
 
 def _plain(value: object) -> str:

@@ -119,10 +119,8 @@ def skips_only_notices(file: TextFile) -> bool:
 
 def read(file: TextFile, options: ImportOptions, log: ImportLog) -> Iterator[Message]:
     def scan() -> Iterator[str]:
-        for _date, day in groupby(
-            _entries(file.lines(), ImportLog()), lambda entry: entry.stamp[:3]
-        ):
-            a, b, c, before, hours, minutes, _, after = next(day).stamp
+        for _, day in groupby(_entries(file.lines(), ImportLog()), lambda entry: entry.stamp[:3]):
+            a, b, c, before, hours, minutes, _seconds, after = next(day).stamp
             yield f"{a}/{b}/{c} {hours}:{minutes} {before or after or ''}"
 
     clock, ids = TimeParser(file.name, options, log, scan, in_order=True), IdMaker()
@@ -130,8 +128,7 @@ def read(file: TextFile, options: ImportOptions, log: ImportLog) -> Iterator[Mes
     session, previous = "", ""
     other = people[1] if len(people) > 1 else ""
     for entry, speaker, text in _spoken(file, set(people), log):
-        if (time := clock.from_fields(*entry.stamp)) is None:
-            clock.unreadable("/".join(entry.stamp[:3]))
+        time = clock.from_header(entry.stamp)
         message = Message(text, None, speaker, time)
         if previous and speaker != previous:
             other = previous
@@ -168,9 +165,8 @@ def _first_people(file: TextFile) -> list[str]:
     """The first three speakers, which is enough to tell a group."""
     flags, people = _flags(file), list[str]()
     for entry in _entries(file.lines(), ImportLog()):
-        if entry.lines[0].partition(": ")[0] in people or not (
-            said := _speaker_and_text(entry, people)
-        ):
+        is_known = entry.lines[0].partition(": ")[0] in people
+        if is_known or not (said := _speaker_and_text(entry, people)):
             continue
         speaker, text = said
         if speaker not in people and typed_text(text, flags if entry.ios else "", entry.flagged)[0]:
