@@ -186,3 +186,14 @@ def test_a_document_stays_if_the_import_skips_lines_of_it(memory, tmp_path, text
     [warning] = memory.import_file(tmp_path / "chat.txt").warnings
     assert chats(memory).count([text]) == stays == ("document-1" in warning)
     assert ["I moved.", "How is it?"] in chats(memory)
+
+
+def test_a_line_that_was_split_at_its_second_colon_is_not_stored_again(memory, tmp_path):
+    said = [("Ana", "hi"), ("Bo", "yo"), ("Bo:Note", "this"), ("Ana", "ok")]
+    for n, (speaker, text) in enumerate(said):
+        message = {"speaker": speaker, "text": text, "time": f"2024-01-20T11:2{n}"}
+        memory.add([message], session="whatsapp-Ana-Bo")
+    lines = (f"20/01/24, 11:2{n} - {speaker}: {text}\n" for n, (speaker, text) in enumerate(said))
+    (tmp_path / "chat.txt").write_text("".join(lines))
+    report = memory.import_file(tmp_path / "chat.txt")
+    assert (report.added, report.duplicates, len(report.conflicts)) == (0, 3, 1)

@@ -38,8 +38,11 @@ class ExportedChat:
 
     def candidates(self, stored: StoredMessage) -> Iterator[tuple[int, int]]:
         """The place and the time shift of each message here that could be the stored one."""
-        minute = _minute(stored.time)
-        for place in self._places.get((stored.text, minute % _ZONE_STEP), ()):
+        minute, text = _minute(stored.time), stored.text
+        _, colon, start = (stored.speaker or "").partition(":")
+        if colon and (text, minute % _ZONE_STEP) not in self._places:
+            text = f"{start}: {text}"  # memr3 0.1 read "Bo:Note: hi" as said by "Bo:Note"
+        for place in self._places.get((text, minute % _ZONE_STEP), ()):
             if abs(shift := self._minutes[place] - minute) <= MOST_SHIFT:
                 yield place, shift
 
