@@ -41,7 +41,7 @@ $(BIN)/uv:
 	touch $@
 
 .venv/test: pyproject.toml | $(BIN)/uv
-	$(INSTALL) -e ".[eval,mcp,llamaindex,mem0,zep,qdrant,milvus,postgres]" --group test
+	$(INSTALL) -e ".[eval,mcp,server,llamaindex,mem0,zep,qdrant,milvus,postgres]" --group test
 	touch $@
 
 .venv/backends: .venv/test

@@ -12,6 +12,7 @@ import overhead
 import rivals
 import scaling
 import searching
+import serving
 import shortlist
 import writing
 
@@ -29,6 +30,8 @@ BENCHMARKS = {
     "reading": scaling.reading,
     "long-message": scaling.long_message,
     "where": scaling.where,
+    "http": serving.overhead,
+    "failover": serving.failover,
     "shortlist": shortlist.recall,
     "rivals": rivals.compare,
 }

@@ -11,7 +11,7 @@ from memr3.text.periods import spell
 
 
 def render(template: str, **values: Any) -> str:
-    return printable(_environment().get_template(template).render(values))
+    return printable(trace_environment().get_template(template).render(values))
 
 
 def count(number: int, noun: str) -> str:
@@ -30,7 +30,7 @@ def moment(time: datetime) -> str:
 
 
 @cache
-def _environment() -> Environment:
+def trace_environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("memr3.viz"),
         autoescape=True,

@@ -1,12 +1,12 @@
 """A run, arranged for showing. The templates only lay out what is worked out here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from secrets import token_hex
 from typing import NamedTuple
 
-from memr3.types import Answer, Evidence, Gap, Snippet, Step
+from memr3.types import Answer, Evidence, Gap, Snippet, Step, Usage
 from memr3.viz.diagram import Diagram, failed, of_run
 from memr3.viz.marking import Piece, citations, excerpt, highlight
 
@@ -61,10 +61,15 @@ class Exhibit(NamedTuple):
 
 
 class Trace:
-    """What the templates show of a run. Pass `status` for one that has no answer yet."""
+    """What the templates show of a run. Pass `status` for one that has no answer yet.
 
-    def __init__(self, answer: Answer, status: Status | None = None) -> None:
-        self.answer = answer
+    `links` gives, by evidence id, where a citation leads in place of the evidence table.
+    """
+
+    def __init__(
+        self, answer: Answer, status: Status | None = None, links: Mapping[str, str] | None = None
+    ) -> None:
+        self.answer, self.links = answer, links or {}
         self.is_unfinished = status is not None
         self.status = status or _status(answer)
         self.anchor = f"memr3-{token_hex(4)}"  # new each time: a page may show one answer twice
@@ -135,6 +140,21 @@ class Trace:
             for place, row in enumerate(self.rows)
             if row.step.action == "retrieve" and (row.round - 1) % every == 0
         ]
+
+
+def answer_so_far(steps: list[Step], question: str = "") -> Answer:
+    """What a run that has not ended has found."""
+    gaps = {gap.id: gap for step in steps for gap in step.gaps}
+    return Answer(
+        question=question or next((step.query for step in steps if step.query), ""),
+        text="",
+        evidence=[item for step in steps for item in step.evidence],
+        gaps=[gap for gap in gaps.values() if not gap.closed_by],
+        snippets=[snippet for step in steps for snippet in step.snippets],
+        steps=steps,
+        stop_reason="unresolved",
+        usage=sum((step.usage for step in steps), Usage()),
+    )
 
 
 def _status(answer: Answer) -> Status:

@@ -6,9 +6,9 @@ from types import TracebackType
 from typing import Any, Self, overload
 
 from memr3.errors import InputError, MemR3Error
-from memr3.types import Answer, Step, Usage
+from memr3.types import Answer, Step
 from memr3.viz.pages import answer_html
-from memr3.viz.trace import INTERRUPTED, RUNNING, Status
+from memr3.viz.trace import INTERRUPTED, RUNNING, Status, answer_so_far
 
 _USAGE = "live takes a fresh stream of steps, as in live(controller.stream(question))."
 
@@ -45,14 +45,14 @@ class _Display:
         self._handle: Any = None
 
     def __enter__(self) -> Self:
-        self._draw(self._so_far(), RUNNING)
+        self._draw(answer_so_far(self._steps), RUNNING)
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
         if isinstance(error, MemR3Error) and error.partial:
             self._draw(error.partial)
         elif error:
-            self._draw(self._so_far(), INTERRUPTED)
+            self._draw(answer_so_far(self._steps), INTERRUPTED)
 
     def add(self, step: Step) -> None:
         if not isinstance(step, Step):
@@ -61,26 +61,12 @@ class _Display:
         if step.answer:
             self._draw(step.answer)
         else:
-            self._draw(self._so_far(), RUNNING)
+            self._draw(answer_so_far(self._steps), RUNNING)
 
     def result(self) -> Answer:
         if not self._steps or (answer := self._steps[-1].answer) is None:
             raise InputError(f"the steps ended with no answer. {_USAGE}")
         return answer
-
-    def _so_far(self) -> Answer:
-        steps = self._steps
-        gaps = {gap.id: gap for step in steps for gap in step.gaps}
-        return Answer(
-            question=next((step.query for step in steps if step.query), ""),
-            text="",
-            evidence=[item for step in steps for item in step.evidence],
-            gaps=[gap for gap in gaps.values() if not gap.closed_by],
-            snippets=[snippet for step in steps for snippet in step.snippets],
-            steps=steps,
-            stop_reason="unresolved",
-            usage=sum((step.usage for step in steps), Usage()),
-        )
 
     def _draw(self, answer: Answer, status: Status | None = None) -> None:
         ipython = sys.modules.get("IPython")  # a notebook has loaded it already

@@ -66,7 +66,8 @@ def _read(item: Any, session: str | None, tools: dict[str, str]) -> Message:
         fields = in_words(fields, tools)
     text = fields.get("text", fields.get("content"))
     if isinstance(text, list):  # content parts
-        text = "\n".join(filter(None, (p.get("text") if isinstance(p, dict) else p for p in text)))
+        parts = [*filter(None, (p.get("text") if isinstance(p, dict) else p for p in text))]
+        text = "\n".join(parts) if all(isinstance(part, str) for part in parts) else parts
     if text is None and "content" in fields:  # beside a tool call
         text = ""
     if not isinstance(text, str):

@@ -1,0 +1,208 @@
+"""The routes under /v1/users/{user}. Their docstrings are in /openapi.json."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any
+from urllib.parse import unquote
+
+from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import FileResponse
+
+from memr3.errors import InputError
+from memr3.memory.arguments import no_such_message
+from memr3.memory.ingest.writer import Report
+from memr3.memory.layers.relations import name_key
+from memr3.operations import Answered, Forgotten, Page, Recalled
+from memr3.server import schemas
+from memr3.server.events import Events, as_json, event_response, wants_events
+from memr3.server.service import Account
+from memr3.server.uploads import receive_file
+from memr3.types import Snippet
+
+_FAILURE: dict[str, Any] = {"model": schemas.Failure, "description": "Refused, or failed."}
+_OR_EVENTS: dict[int | str, Any] = {200: {"content": {"text/event-stream": {}}}}
+_FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+
+router = APIRouter(prefix="/v1/users/{user}", responses={"default": _FAILURE})
+
+
+async def _account(request: Request, user: str) -> Account:
+    account: Account = request.state.caller.account(unquote(user))
+    return account
+
+
+Own = Annotated[Account, Depends(_account)]
+
+
+def _stored_message(account: Own, id: str) -> Snippet:
+    if message := account.memory.get(unquote(id), user=account.user):
+        return message
+    raise HTTPException(404, str(no_such_message(account.user, unquote(id))))
+
+
+Stored = Annotated[Snippet, Depends(_stored_message)]
+
+
+def _json(data: Any, status: int = 200) -> Response:
+    return Response(as_json(data), status, media_type="application/json")
+
+
+@router.post("/messages", response_model=Report)
+def add_messages(
+    account: Own,
+    body: schemas.NewMessages,
+    idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None,
+) -> Response:
+    """Store messages. With ids or an `Idempotency-Key`, a retry adds nothing twice.
+
+    409 means that the ids in `conflicts` hold other text already. The other messages are stored.
+    """
+    messages = [
+        {"text": one} if isinstance(one, str) else one.model_dump(exclude_unset=True)
+        for one in body.messages
+    ]
+    if idempotency_key:
+        stem = hashlib.sha256(idempotency_key.encode()).hexdigest()[:24]
+        for number, message in enumerate(messages, 1):
+            if message.get("id") in (None, ""):
+                message["id"] = f"{stem}-{number}"
+    report = account.memory.add(messages, user=account.user, session=body.session)
+    account.service.indexer.wake()
+    if report.conflicts:
+        return _json(report.model_dump() | {"detail": report.warnings[-1]}, 409)
+    return _json(report)
+
+
+@router.get("/messages", response_model=Page)
+def list_messages(account: Own, query: Annotated[schemas.PageQuery, Query()]) -> Response:
+    """Whole messages, oldest first, a page at a time."""
+    return _json(account.page(**query.given()))
+
+
+@router.get("/messages/{id:path}", response_model=Snippet)
+def get_message(message: Stored) -> Response:
+    """One whole message. A passage's id stands for its message."""
+    return _json(message)
+
+
+@router.patch("/messages/{id:path}", response_model=Snippet)
+def change_message(account: Own, id: str, message: Stored, body: schemas.MessageChange) -> Response:
+    """Correct a message's text, or pin it."""
+    if not body.given():
+        raise InputError('there is nothing to change. Give "text" or "pinned".')
+    if body.text is not None:
+        message = account.correct(unquote(id), body.text)
+    if body.pinned is not None:
+        account.memory.pin(message.id, user=account.user, pinned=body.pinned)
+    return _json(message)
+
+
+@router.delete("/messages/{id:path}")
+def forget_message(
+    account: Own, message: Stored, query: Annotated[schemas.Erasure, Query()]
+) -> Forgotten:
+    """Erase a message, with all that was drawn from it."""
+    return account.forget([message.id], erase=query.erase)
+
+
+@router.post("/search", response_model=Recalled)
+def search(account: Own, body: schemas.SearchBody) -> Response:
+    """Search once. Words in double quotes match as a phrase."""
+    return _json(account.recall(**body.given()))
+
+
+@router.post("/ask", response_model=Answered, responses=_OR_EVENTS)
+async def ask(request: Request, account: Own, body: schemas.AskBody) -> Response:
+    """Answer from memory, with quotes. As events: a `step` for each step, then `answer`."""
+    options = body.given()
+
+    def streamed(events: Events) -> None:
+        events.send("answer", account.ask(on_step=partial(events.send_or_stop, "step"), **options))
+
+    if options.pop("stream") or wants_events(request):
+        return await event_response(request, streamed)
+    return _json(await run_in_threadpool(account.ask, **options))
+
+
+@router.get("/standing", response_model=schemas.Standing)
+def standing(account: Own, query: Annotated[schemas.StandingQuery, Query()]) -> Response:
+    """What always applies to this user."""
+    found = account.memory.standing(user=account.user, **query.given())
+    return _json(schemas.Standing(messages=found))
+
+
+@router.get("/facts")
+def list_facts(account: Own) -> schemas.FactList:
+    """The facts that hold now."""
+    return schemas.FactList(facts=account.memory.facts.get(user=account.user))
+
+
+@router.patch("/facts")
+def correct_fact(
+    account: Own, old: Annotated[schemas.OneFact, Query()], body: schemas.FactChange
+) -> schemas.FactList:
+    """Put another value in the place of one that was wrong, and return that relation's facts."""
+    facts, about = account.memory.facts, (old.subject, old.relation)
+    held = {name_key(fact.value): fact for fact in facts.get(*about, user=account.user)}
+    if (wrong := held.get(name_key(old.value))) is None:
+        raise HTTPException(404, "no such fact holds now. List the facts to see which do.")
+    if not body.value.strip():
+        raise InputError("the value is empty. Give some words, or forget the fact.")
+    state = facts.set if len(held) == 1 else facts.add
+    steps: list[Callable[[], object]] = [
+        partial(state, *about, body.value, wrong.since, account.user),
+        partial(facts.forget, *about, old.value, user=account.user),
+    ]
+    # The new value goes in first, unless it is so like the old that it would go out with it.
+    for step in reversed(steps) if name_key(body.value) == name_key(old.value) else steps:
+        step()
+    return schemas.FactList(facts=facts.get(*about, user=account.user))
+
+
+@router.delete("/facts")
+def forget_fact(account: Own, fact: Annotated[schemas.OneFact, Query()]) -> Forgotten:
+    """Erase a fact. The messages that it came from stay."""
+    return Forgotten(forgotten=account.memory.facts.forget(user=account.user, **fact.given()))
+
+
+@router.post(
+    "/import",
+    response_model=Report,
+    responses=_OR_EVENTS,
+    openapi_extra={"requestBody": {"required": True, "content": _FILE}},
+)
+async def import_file(
+    request: Request, account: Own, query: Annotated[schemas.ImportQuery, Query()]
+) -> Response:
+    """Store a chat export, which is the body. As events: `progress` in bytes, then `report`."""
+    run = await receive_file(request, account, query)
+    if wants_events(request):
+        return await event_response(request, lambda events: events.send("report", run(events)))
+    return _json(await run_in_threadpool(run, None))
+
+
+def _scratch_folder() -> Iterator[Path]:
+    with TemporaryDirectory(prefix="memr3-export-") as folder:
+        yield Path(folder)
+
+
+@router.get("/export", response_class=FileResponse)
+def export(account: Own, folder: Annotated[Path, Depends(_scratch_folder)]) -> Response:
+    """All of this user's memory, as JSON lines that `import` reads."""
+    account.memory.export(path := folder / "memory.jsonl", user=account.user)
+    return FileResponse(path, media_type="application/x-ndjson", filename=path.name)
+
+
+@router.delete("")
+async def forget_user(
+    request: Request, account: Own, query: Annotated[schemas.Erasure, Query()]
+) -> Forgotten:
+    """Erase all of this user's memory. The user's keys stay valid."""
+    if (await request.body()).strip() not in (b"", b"{}"):
+        raise InputError("this erases all of the user, and takes no body. Nothing was erased.")
+    count = await run_in_threadpool(account.memory.forget, user=account.user, erase=query.erase)
+    return Forgotten(forgotten=count)

@@ -1,0 +1,54 @@
+"""Prometheus metrics. A label is a route's name or a status, never part of a request."""
+
+import time
+
+from fastapi import Response
+from prometheus_client import (
+    CONTENT_TYPE_LATEST,
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    generate_latest,
+)
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from memr3.server.indexer import Indexer
+
+
+class Metrics:
+    def __init__(self, indexer: Indexer) -> None:
+        registry = self._registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self._requests = Counter(
+            "memr3_requests", "Requests answered.", ["route", "status"], registry=registry
+        )
+        self._seconds = Histogram(
+            "memr3_request_seconds", "Time to a reply's end.", ["route"], registry=registry
+        )
+        backlog = Gauge("memr3_backlog_passages", "Passages left to embed.", registry=registry)
+        backlog.set_function(lambda: indexer.backlog)
+
+    def metrics(self) -> Response:
+        """Counts and times, for Prometheus. Any key may read them."""
+        return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)
+
+    def middleware(self, app: ASGIApp) -> ASGIApp:
+        async def measured(scope: Scope, receive: Receive, send: Send) -> None:
+            start, status = time.perf_counter(), 500
+
+            async def noting_status(message: Message) -> None:
+                nonlocal status
+                status = message.get("status", status)
+                await send(message)
+
+            try:
+                await app(scope, receive, noting_status)
+            finally:
+                if scope["type"] == "http":
+                    route = getattr(scope.get("route"), "name", "none")
+                    self._requests.labels(route, status).inc()
+                    self._seconds.labels(route).observe(time.perf_counter() - start)
+
+        return measured

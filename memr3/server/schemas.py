@@ -1,0 +1,118 @@
+"""The API's requests, and those of its replies that `operations` does not define."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, Json
+
+from memr3.memory.layers.timeline import Fact
+from memr3.server import limits
+from memr3.types import Order, Snippet
+
+Time = Annotated[str | None, Field(description="An ISO date or time.", examples=["2024-03-02"])]
+Words = Annotated[str, Field(min_length=1, max_length=limits.QUESTION_CHARACTERS)]
+Me = Annotated[str | None, Field(description='The speaker whom "I" means.')]
+Where = Annotated[
+    dict[str, Any] | None,
+    Field(description='Conditions on metadata: {"project": "x"}, {"n": {"$gte": 3}}.'),
+]
+
+
+class Strict(BaseModel, extra="forbid"):
+    """A misspelt filter must not be taken for no filter."""
+
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in self if value is not None}
+
+
+class Filters(Strict):
+    session: str | None = None
+    speaker: str | None = None
+    since: Time = None
+    until: Time = None
+
+
+class NewMessage(BaseModel, extra="allow"):
+    """It may have `content` and `role` for `text` and `speaker`. Other keys become metadata."""
+
+    text: str | None = None
+    id: str | int | None = Field(None, description="With an id, sending it again adds nothing.")
+    speaker: str | None = None
+    time: Time = None
+    session: str | int | None = None
+    metadata: dict[str, Any] | None = None
+
+
+class NewMessages(Strict):
+    messages: list[NewMessage | str] = Field(max_length=limits.NEW_MESSAGES)
+    session: str | None = Field(None, description="For the messages that name none.")
+
+
+class PageQuery(Filters):
+    where: Json[Any] = Field(None, description="Conditions on metadata, as JSON.")
+    limit: int = Field(100, ge=1, le=limits.PAGE_MESSAGES)
+    after: str | None = Field(None, description="The `next` of the page before.")
+
+
+class MessageChange(Strict):
+    text: str | None = Field(None, description="The old text is erased.")
+    pinned: bool | None = Field(None, description="A pinned message never fades.")
+
+
+class Erasure(Strict):
+    erase: Literal["now", "later"] = Field("now", description="`later` waits for `memr3 purge`.")
+
+
+class SearchBody(Filters):
+    query: Words
+    where: Where = None
+    k: int = Field(10, ge=1, le=limits.HITS)
+    threshold: float = Field(0, ge=0, le=1, description="Leave out hits of lower relevance.")
+    order: Order = "relevance"
+
+
+class AskBody(Filters):
+    question: Words
+    where: Where = None
+    me: Me = None
+    now: Time = None
+    history: list[dict[str, Any] | str] | None = Field(None, description="The recent chat.")
+    k: int | None = Field(None, ge=1, le=limits.HITS, description="Snippets per round.")
+    max_rounds: int | None = Field(None, ge=1, le=limits.ROUNDS)
+    stream: bool = Field(False, description="The same as `Accept: text/event-stream`.")
+
+
+class StandingQuery(Strict):
+    max_tokens: int | None = Field(None, ge=1, le=limits.STANDING_TOKENS)
+    query: Words | None = Field(None, description="If not all fits, what matches this is kept.")
+    me: Me = None
+
+
+class ImportQuery(Strict):
+    name: str = Field("upload", max_length=255, description="The file's name, such as chat.txt.")
+    dry_run: bool = False
+    day_first: bool | None = None
+    timezone: str | None = None
+    encoding: str | None = None
+    columns: Json[Any] = Field(None, description='For a CSV, as JSON: {"text": "Body"}.')
+
+
+class OneFact(Strict):
+    subject: Words
+    relation: Words
+    value: Words
+
+
+class FactChange(Strict):
+    value: Words
+
+
+class Standing(BaseModel):
+    messages: list[Snippet]
+
+
+class FactList(BaseModel):
+    facts: list[Fact]
+
+
+class Failure(BaseModel):
+    detail: str = Field(description="The cause and the fix.")

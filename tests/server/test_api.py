@@ -1,0 +1,170 @@
+"""The routes under /v1, through a real server."""
+
+import json
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import quote
+
+import pytest
+
+from memr3.server import limits
+
+pytestmark = pytest.mark.parametrize(
+    "running", ["sqlite", pytest.param("postgres", marks=pytest.mark.engines)], indirect=True
+)
+
+EVENTS = {"Accept": "text/event-stream"}
+SISTER = {"question": "Where does Ana's sister work?"}
+
+
+def events(response):
+    assert response.headers["content-type"].startswith("text/event-stream")
+    parts = [one.split("\n") for one in response.text.strip().split("\n\n") if one[0] != ":"]
+    return [(name.removeprefix("event: "), json.loads(data[6:])) for name, data in parts]
+
+
+def ids(response):
+    return [message["id"] for message in response.json()["messages"]]
+
+
+def test_a_message_is_added_found_corrected_and_forgotten(server, ana):
+    said = {"role": "user", "content": "My locker code is 4417.", "metadata": {"n": 3}}
+    [id_] = ana.post("messages", json={"messages": [said], "session": "gym"}).json()["ids"]
+    assert ids(ana.post("search", json={"query": "locker", "where": {"n": {"$gte": 3}}})) == [id_]
+    stored = ana.get(f"messages/{id_}").json()
+    assert (stored["speaker"], stored["session"]) == ("user", "gym")
+    changed = ana.patch(f"messages/{id_}", json={"text": "My locker code is 9001."})
+    assert changed.json() == stored | {"text": "My locker code is 9001."}
+    assert ids(ana.post("search", json={"query": '"4417"'})) == []
+    assert ana.delete(f"messages/{id_}").json() == {"forgotten": 1}
+    for method in "GET", "PATCH", "DELETE":
+        assert ana.request(method, f"messages/{id_}", json={"text": "x"}).status_code == 404
+
+
+def test_pages_cover_what_passes_the_filters_once(server, ana):
+    filters, seen, page = {"speaker": "Ana", "since": "2024-04-01"}, [], {"next": None}
+    while not seen or page["next"]:
+        after = {"after": page["next"]} if seen else {}
+        page = ana.get("messages", params=filters | after | {"limit": 5}).json()
+        seen += [message["id"] for message in page["messages"]]
+    assert len(seen) > 5
+    assert seen == [message.id for message in server.memory.messages(user="ana", **filters)]
+    ana.post("messages", json={"messages": [{"id": "tagged", "text": "x", "project": "p"}]})
+    assert ids(ana.get("messages", params={"where": '{"project": "p"}'})) == ["tagged"]
+
+
+@pytest.mark.parametrize("name", ["a/b", "100%2F", "李 明?#", "x/messages/y", "a\nb"])
+def test_any_name_can_be_a_user_or_an_id(server, name):
+    with server.client_of(name) as client:
+        client.post("messages", json={"messages": [{"id": name, "text": "Hello"}]})
+        assert client.get(f"messages/{quote(name, safe='')}").json()["id"] == name
+    assert server.memory.users() == [name]
+
+
+def test_a_retry_stores_nothing_twice(server):
+    body, once = {"messages": ["Yes.", "Yes."]}, {"Idempotency-Key": "first"}
+    with server.client_of("ana") as ana, ThreadPoolExecutor(4) as pool:
+        tries = [
+            *pool.map(lambda _: ana.post("messages", json=body, headers=once).json(), range(4))
+        ]
+        assert sorted(reply["added"] for reply in tries) == [0, 0, 0, 2]
+        assert all(reply["ids"] == tries[0]["ids"] for reply in tries)
+        assert (
+            ana.post("messages", json=body, headers={"Idempotency-Key": "2"}).json()["added"] == 2
+        )
+
+
+@pytest.mark.filterwarnings("ignore:the store holds other text")
+def test_a_message_that_was_not_stored_is_no_success(ana):
+    reply = ana.post("messages", json={"messages": [{"id": "m1", "text": "Other words"}, "New"]})
+    assert (reply.status_code, reply.json()["conflicts"], reply.json()["added"]) == (409, ["m1"], 1)
+
+
+def test_an_answer_comes_whole_or_as_events(ana):
+    whole = ana.post("ask", json=SISTER | {"k": 3}).json()
+    assert "Harbour Aquarium" in whole["text"]
+    for item in whole["evidence"]:
+        assert item["quote"] in ana.get(f"messages/{item['snippet_id']}").json()["text"]
+    *steps, last = events(ana.post("ask", json=SISTER | {"k": 3}, headers=EVENTS))
+    assert last == ("answer", whole)
+    assert {name for name, _ in steps} == {"step"} and steps[0][1]["action"] == "retrieve"
+    once = events(ana.post("ask", json=SISTER | {"k": 1, "max_rounds": 1, "stream": True}))
+    assert [step["action"] for _, step in once[:-1]].count("retrieve") == 1
+    assert ana.post("ask", json=SISTER | {"since": "soon"}, headers=EVENTS).status_code == 422
+
+
+def test_standing(ana):
+    said = {"role": "user", "content": "From now on, always answer in French."}
+    ana.post("messages", json={"messages": [said]})
+    assert any("French" in one["text"] for one in ana.get("standing").json()["messages"])
+
+
+def test_a_corrected_fact_keeps_its_time_and_does_not_revive_an_older_one(server, ana):
+    for city, time in ("Lisbon", "2020-01-01"), ("Prto", "2024-03-01"):
+        server.memory.facts.set("Ana", "lives in", city, time, "ana")
+    about = {"subject": "Ana", "relation": "lives in"}
+    for old, new in ("Prto", "porto"), ("porto", "Porto"):
+        ana.patch("facts", params=about | {"value": old}, json={"value": new})
+        [fact] = ana.get("facts").json()["facts"]
+        assert (fact["value"], fact["since"][:10]) == (new, "2024-03-01")
+    assert ana.patch("facts", params=about | {"value": "X"}, json={"value": "Y"}).status_code == 404
+    assert ana.delete("facts", params=about | {"value": "Porto"}).json() == {"forgotten": 1}
+
+
+def test_an_export_imports_into_the_keys_user_alone(server, ana, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    server.memory.add("Cy's secret", user="cy")
+    export = ana.get("export").content
+    assert b"secret" not in export and b"api_key" not in export
+    with server.client_of("ben") as ben:
+        assert ben.post("import?dry_run=true", content=export).json()["added"] == 32
+        *progress, (name, report) = events(ben.post("import", content=export, headers=EVENTS))
+        assert progress[-1] == ("progress", {"done": len(export), "total": len(export)})
+        assert (name, report["added"], report["users"]) == ("report", 32, ["ben"])
+        assert ben.get("messages").json() == ana.get("messages").json()
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_bad_upload_is_named_as_the_client_named_it(ana):
+    reply = ana.post("import?name=chats.zip", content=b"PK\x03\x04 cut off")
+    assert reply.status_code == 422 and reply.json()["detail"].startswith("chats.zip is truncated")
+    assert ana.post("import", files={"file": b"Hello"}).status_code == 415
+    for name in "../chat.txt", "/chat.txt", "..", "", "a\\b":
+        assert ana.post("import", params={"name": name}, content=b"Hello").status_code == 422
+
+
+def test_only_a_plain_delete_erases_a_user(server, ana):
+    server.memory.add("Hello", user="ben")
+    url = f"{server.url}/v1/users/ana"
+    assert ana.delete(url, params={"session": "march"}).status_code == 422
+    assert ana.request("DELETE", url, json={"ids": ["m1"]}).status_code == 422
+    for path in "/", "/messages/":
+        assert ana.delete(url + path, follow_redirects=True).status_code == 404
+    assert ana.delete(url).json() == {"forgotten": 32}
+    assert server.memory.users() == ["ben"]
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "named"),
+    [
+        ("ask", SISTER | {"base_url": "http://127.0.0.1"}, "base_url"),
+        ("ask", SISTER | {"model": "other"}, "model"),
+        ("ask", {"question": "a" * (limits.QUESTION_CHARACTERS + 1)}, "10000"),
+        ("ask", SISTER | {"max_rounds": limits.ROUNDS + 1}, "max_rounds"),
+        ("ask", {"question": " "}, "empty"),
+        ("search", {"query": "x", "k": limits.HITS + 1}, "200"),
+        ("search", {"query": "x", "sesion": "march"}, "sesion"),
+        ("search", {"query": "x", "where": {"$or": []}}, "$or"),
+        ("search", {"query": "\ud800"}, "query"),
+        ("messages", {"messages": ["x"] * (limits.NEW_MESSAGES + 1)}, "10000"),
+        ("messages", {"messages": ["Fine", {"txt": "typo"}]}, "message 2"),
+        ("messages", {"messages": ["\ud800"]}, "surrogate"),
+        ("messages", {"messages": [{"content": [1, {"text": 2}]}]}, "message 1"),
+        ("messages", {"messages": [{"text": "x", "n": float("nan")}]}, "not JSON"),
+    ],
+)
+def test_bad_input_is_named(server, admin, route, body, named):
+    headers = {"Content-Type": "application/json"}
+    reply = admin.post(f"/v1/users/ana/{route}", content=json.dumps(body), headers=headers)
+    assert reply.status_code == 422 and named in reply.json()["detail"]
+    assert server.memory.users() == []
