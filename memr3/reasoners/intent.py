@@ -7,7 +7,7 @@ from datetime import datetime, time
 from memr3.reasoners.protocol import Situation
 from memr3.text.dates import mentions
 from memr3.text.followup import standalone
-from memr3.text.intents import ASKER, Kind, is_talk, kind_of, subject_of, topic_of
+from memr3.text.intents import ASKER, Kind, asks_if_ever, is_talk, kind_of, subject_of, topic_of
 from memr3.text.questions import the_question, without_request_words
 from memr3.text.spelling import respelled
 from memr3.types import Move, Order, Snippet
@@ -62,6 +62,8 @@ def opening_moves(situation: Situation) -> list[Move]:
     kind, topic, question = intent.kind, intent.topic, Move(query=intent.question)
     if not {"order", "spread"} <= situation.supports:
         return [_plain_move(intent, situation)]
+    if topic and asks_if_ever(situation.question):  # a denial would contradict any other answer
+        return [question, Move(query=f"I never {topic}")]
     if kind == "fact" or (kind == "now" and not _is_short(topic)):
         return [question]
     if kind == "now":

@@ -60,12 +60,14 @@ _COUNTS_THINGS = _pattern(
     r"\bhow many (?!(?:\w+ )?(?:second|minute|hour|day|week|month|year)s\b)(?:\w+ ){1,3}?"
     r"(?:have|has|did) (?!been)\w+ (?!have\b)\w"
 )
+_IF_EVER = _pattern(r"^\W*(?:have I|did I ever)\b")
 _WHEN = _pattern(r"\bwhen\b|\bhow long\b|\bwh(?:at|ich) (?:day|date)\b|时候|哪天")
 _WHAT_WAS_SAID = _pattern(r"\bwhat\b.*\b(?:talk|discuss|chat)|聊[了过]?些?什么")
 _TALKS = _pattern(rf"\b{_TALK}\b|\b(?:messages?|conversations?)\b|提|聊|说|谈")
 _STATE = _pattern(
     r"^\W*(?:\w+ )?(?:wh(?:at|ich|ere|o|en)|how (?:many|much|long|old))"
     r"(?:['’]?s\b|\b(?: [\w/-]+){0,3}? (?:is|are|am|do|does)\b)"
+    r"|^\W*(?:is|are|am|do|does)\b(?! you\b)"
     r"|\b(?:now|currently|current|these days|still|latest)\b|现在|目前|住在"
 )
 _NO_STATE = _pattern(r"\b(?:should|would|could|did|was|were|ever|between)\b")
@@ -119,6 +121,11 @@ def kind_of(question: str, now: datetime | None) -> Kind:
 def is_talk(question: str) -> bool:
     """Whether it asks what was said, rather than what happened."""
     return bool(_TALKS.search(question))
+
+
+def asks_if_ever(question: str) -> bool:
+    """Whether the asker wants to know if they have done a thing."""
+    return bool(_IF_EVER.search(question))
 
 
 def counts_occasions(question: str) -> bool:

@@ -84,6 +84,38 @@ def test_what_holds_now_leads_and_the_rest_is_shown_as_earlier(memory):
     ]
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "question", "replaces"),
+    [
+        ("I love sushi.", "I hate sushi now.", "Do I like sushi?", True),
+        ("I can't stand jazz.", "I really enjoy jazz.", "Do I like jazz?", True),
+        ("I love sushi.", "I love the new sushi bar.", "Do I like sushi?", False),
+        (
+            "The office wifi password is maple.",
+            "We changed the wifi password to cedar.",
+            "What is the office wifi password?",
+            True,
+        ),
+        (
+            "The office wifi password is maple.",
+            "We changed the guest wifi password to cedar.",
+            "What is the office wifi password?",
+            False,
+        ),
+        ("My rent is 900 a month.", "My rent is 950 a month.", "How much is my rent?", True),
+        ("I live in Leeds.", "I moved to York.", "Where do I live?", True),
+    ],
+)
+def test_only_a_statement_on_the_same_matter_replaces_one(old, new, question, replaces):
+    with Memory(embeddings=None) as memory:
+        memory.add(chat(10))
+        for id_, text, day in ("old", old, "2025-02-01"), ("new", new, "2025-05-01"):
+            memory.add({"id": id_, "speaker": "user", "text": text, "time": day, "session": id_})
+        answer = MemR3(memory).ask(question)
+    assert ("Earlier: " in answer.text) == replaces
+    assert cited(answer)[:2] == ["new", "old"] if replaces else "old" in cited(answer)
+
+
 def test_a_denial_is_quoted_beside_what_it_denies_and_replaces_nothing():
     with Memory(embeddings=None) as memory:
         memory.add({"id": "a", "text": "I sailed in my third regatta.", "time": "2024-01-01"})

@@ -3,15 +3,15 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from memr3.reasoners.intent import Intent
 from memr3.reasoners.lexical.listings import telling_part
 from memr3.reasoners.protocol import Finding, Reading, Situation
 from memr3.spoken import in_spoken_order
-from memr3.text.names import names
 from memr3.text.related import FRAMING_TERMS, related_terms
 from memr3.text.sentences import sentences
-from memr3.text.words import key_terms, terms
+from memr3.text.words import STOP_TERMS, key_terms, terms
 from memr3.types import Snippet
 
 _CHANGE = re.compile(
@@ -19,6 +19,8 @@ _CHANGE = re.compile(
     r"|lowered|increased|reduced|migrated|upgraded|instead|no longer|anymore|new)\b|现在|改|换|搬",
     re.IGNORECASE,
 )
+_LIKING = frozenset(terms("like love enjoy adore fan hate dislike loathe detest stand"))
+_AGAINST = re.compile(r"\b(?:hate|dislike|loathe|detest|not|no longer)|n['’]t\b", re.IGNORECASE)
 _NUMBER = re.compile(r"\d+(?:[.,:]\d+)*")
 _DENIAL = re.compile(r"\b(?:I|we)(?:['’]ve| have| had)? never\b|从[来没未]", re.IGNORECASE)
 _HAS_DONE = re.compile(
@@ -40,7 +42,7 @@ def with_differences(
     if not (topic and best and (intent.kind == "now" or _ASKS_IF_EVER.search(intent.question))):
         return reading
     # "I moved" changes only where its own speaker lives.
-    is_personal = intent.kind != "now" or best.speaker == "user"
+    is_personal = bool(_ASKS_IF_EVER.search(intent.question)) or best.speaker == "user"
     is_personal = is_personal or not speakers.isdisjoint(terms(intent.topic))
     statements = [
         (one, statement)
@@ -48,7 +50,8 @@ def with_differences(
         if one.time and (one.speaker == best.speaker or not is_personal)
         if not one.metadata.get("layer") and (statement := _statement(one, topic))
     ]
-    found = _changes(statements, best) if intent.kind == "now" else _contradiction(statements)
+    contradiction = _contradiction(statements) if _ASKS_IF_EVER.search(intent.question) else []
+    found = contradiction or (_changes(statements, best) if intent.kind == "now" else [])
     stated = [
         Finding(labels.get(one.id) or f"d{n}", "", one.id, telling_part(one.text, topic))
         for n, one in enumerate(found)
@@ -59,7 +62,7 @@ def with_differences(
     named, ids = [finding.label for finding in stated], {finding.snippet_id for finding in stated}
     findings = [finding for finding in stated if finding.snippet_id not in quoted]
     findings += [finding for finding in reading.findings if finding.snippet_id not in ids]
-    if intent.kind == "now":
+    if not contradiction:
         stated[0].supersedes = named[1:]
     else:
         findings.append(Finding("differ", "These may contradict each other.", based_on=named))
@@ -73,7 +76,7 @@ def _changes(statements: list[tuple[Snippet, str]], best: Snippet) -> list[Snipp
         if _differs(statement, changes[-1][1]):
             changes.append((one, statement))
     found = [one for one, _ in changes[::-1]]
-    return found if len(found) > 1 and best in found else []
+    return found if len(found) > 1 and any(one is best for one, _ in statements) else []
 
 
 def _contradiction(statements: list[tuple[Snippet, str]]) -> list[Snippet]:
@@ -84,19 +87,35 @@ def _contradiction(statements: list[tuple[Snippet, str]]) -> list[Snippet]:
 
 
 def _statement(snippet: Snippet, topic: set[str]) -> str:
-    """The first sentence that states something of nearly all the topic, or else ""."""
+    """The first sentence that states something of the topic, or else "".
+
+    One that tells of a change may leave words out, as "the password" for "the office password",
+    but not put another in their place, as "the guest password".
+    """
     for sentence in sentences(snippet.text):
-        said = set(terms(sentence))
-        held = sum(term in said or not said.isdisjoint(related_terms(term)) for term in topic)
-        if 4 * held >= 3 * len(topic) and not sentence.endswith(("?", "？")):
+        said = terms(sentence)
+        held = {term for term in topic if not _stand_ins(term).isdisjoint(said)}
+        if sentence.endswith(("?", "？")) or 2 * len(held) <= len(topic):
+            continue
+        if 4 * len(held) >= 3 * len(topic):
+            return sentence
+        before = {one for one, then in pairwise(said) if then in topic} - topic - STOP_TERMS
+        if _CHANGE.search(sentence) and before.issubset(terms(" ".join(_CHANGE.findall(sentence)))):
             return sentence
     return ""
 
 
+def _stand_ins(term: str) -> frozenset[str]:
+    """To hate a thing is to say whether one likes it."""
+    return _LIKING if term in _LIKING else related_terms(term) | {term}
+
+
 def _differs(later: str, earlier: str) -> bool:
-    """It gives another number, or says that something changed and brings other words."""
+    """It gives another number or the opposite liking, or tells of a change in other words."""
     numbers = [set(_NUMBER.findall(text)) for text in (later, earlier)]
     if all(numbers) and numbers[0] - numbers[1]:
         return True
-    has_news = set(names(later, addressed=False)) or set(key_terms(later)) - set(terms(earlier))
+    if not _LIKING.isdisjoint(terms(later)) and not _LIKING.isdisjoint(terms(earlier)):
+        return bool(_AGAINST.search(later)) != bool(_AGAINST.search(earlier))
+    has_news = set(key_terms(later)) - set(terms(earlier))
     return bool(_CHANGE.search(later) and has_news)
