@@ -128,7 +128,7 @@ def _standing_line(line: Snippet) -> str:
 def _move_line(move: MoveRecord) -> str:
     limits = f" {quoted(move.limits)}" if move.limits else ""
     all_read = ", and no match is left unread" * (move.unread == 0)
-    return f"- {quoted(move.query)}{limits}: {len(move.snippet_ids)} found{all_read}"
+    return f"- {quoted(move.query)}{limits}: {len(move.snippet_ids)} new{all_read}"
 
 
 def _evidence_lines(situation: Situation) -> list[str]:

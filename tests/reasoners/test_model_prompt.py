@@ -65,7 +65,7 @@ def test_a_later_round_shows_the_run_after_the_same_fixed_part():
     for part in (
         'e1: "Miso"',
         'g2 (under g1): "its age"',
-        '"Miso age": 0 found, and no match is left unread',
+        '"Miso age": 0 new, and no match is left unread',
         "last round",
     ):
         assert part in user
