@@ -14,6 +14,7 @@ import scaling
 import searching
 import serving
 import shortlist
+import token_keys
 import writing
 
 BENCHMARKS = {
@@ -22,6 +23,7 @@ BENCHMARKS = {
     "add": searching.add_then_search,
     "import": writing.importing,
     "embedding": writing.embedding,
+    "keys": token_keys.compare,
     "controller": overhead.controller,
     "help": overhead.help_page,
     "cold": searching.cold_start,

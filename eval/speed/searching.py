@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 import bm25s
 import faiss
 import Stemmer
-from synthetic import RandomVectors, messages, opened, questions, store
+from synthetic import messages, opened, questions, random_vectors, store
 from timing import row, side_by_side
 
 QUESTIONS = questions(200)
@@ -21,13 +21,13 @@ QUESTIONS = questions(200)
 def hybrid():
     texts = [turn["text"] for turn in messages(100_000)]
     options = {"stopwords": "en", "stemmer": Stemmer.Stemmer("english"), "show_progress": False}
-    words, flat, embedder = bm25s.BM25(), faiss.IndexFlatIP(384), RandomVectors()
+    words, flat = bm25s.BM25(), faiss.IndexFlatIP(384)
     words.index(bm25s.tokenize(texts, **options), show_progress=False)
-    flat.add(embedder.vectors(texts))
+    flat.add(random_vectors(texts))
 
     def bare(question):
         words.retrieve(bm25s.tokenize(question, **options), k=10, show_progress=False)
-        flat.search(embedder.vectors([question]), 10)
+        flat.search(random_vectors([question]), 10)
 
     ours, theirs = side_by_side(QUESTIONS, opened(store(100_000)).search, bare)
     row("Hybrid search, 100,000 messages", ours, "bm25s + FAISS flat", theirs)

@@ -42,16 +42,23 @@ def questions(count, seed=0):
     ]
 
 
+def random_vectors(texts):
+    seeds = np.array([zlib.crc32(text.encode()) for text in texts])
+    mixed = _TOPICS[seeds % 4096] + _TOPICS[seeds // 4096 % 4096] + _TOPICS[seeds >> 20]
+    return mixed / np.linalg.norm(mixed, axis=1, keepdims=True)
+
+
 class RandomVectors(LocalEmbeddings):
     """Instant. A store takes it for the default model, so the command opens that store as usual."""
 
     def load(self):
         pass
 
-    def vectors(self, texts):
-        seeds = np.array([zlib.crc32(text.encode()) for text in texts])
-        mixed = _TOPICS[seeds % 4096] + _TOPICS[seeds // 4096 % 4096] + _TOPICS[seeds >> 20]
-        return mixed / np.linalg.norm(mixed, axis=1, keepdims=True)
+    def vectors_and(self, texts, digest):
+        """A word is one token, whose state is the same in every text."""
+        tokens = [text.lower().strip(".?").split() for text in texts]
+        states = (_TOPICS[[zlib.crc32(word.encode()) % 4096 for word in one]] for one in tokens)
+        return random_vectors(texts), [*map(digest, tokens, states)]
 
 
 def opened(path):

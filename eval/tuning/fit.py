@@ -21,7 +21,7 @@ from memr3.eval.datasets import load
 from memr3.memory.ingest.passages import INDEX_VERSION
 from memr3.memory.ingest.writer import write_messages
 from memr3.memory.search.corpus import Corpus
-from memr3.memory.search.ranker import WEIGHTS_FILE
+from memr3.memory.search.pool import WEIGHTS_FILE
 from memr3.memory.search.scope import Search
 from memr3.memory.snippets import passage_ranges
 from memr3.messages import Message
@@ -49,9 +49,9 @@ def examples(name, folder, with_vectors):
         for question in questions:
             request = Request(question.text, 64, user=question.haystack, now=question.now)
             search = Search.of(request)
-            vector = memory._searcher.query_vector(search)
+            meaning = memory._searcher.meaning(search)
             found = memory._access.view(
-                search.user, partial(example, memory, search, vector, question)
+                search.user, partial(example, memory, search, meaning, question)
             )
             if found and found[1].any():
                 yield found[0], found[1] * SETS[name] / found[1].sum()
@@ -64,9 +64,10 @@ def cut(turns, gold):
     return [turn for turn in turns if turn.session in kept]
 
 
-def example(memory, search, vector, question, view):
-    if (pool := memory._searcher.pool(search, vector, view)) is None:
+def example(memory, search, meaning, question, view):
+    if (ranking := memory._searcher.ranking(search, meaning, view)) is None:
         return None
+    pool = ranking.pool
     keys = view.cached(Corpus).keys[pool.rows]
     shares = np.zeros(len(keys))
     ids = [turn.id for turn in question.gold]

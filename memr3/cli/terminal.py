@@ -12,6 +12,7 @@ from memr3.printable import one_line, printable
 
 # A URL's password runs to its last "@". `Path` may have made one slash of its two.
 _PASSWORD = re.compile(r"(\w:/+[^\s:/]*:)\S*(?=@)|((?i:password)=)[^\s&]+")
+_LONG_EMBEDDING = 500  # passages
 
 
 def say(text: str = "", *, indent: int = 0, err: bool = False, **style: Any) -> None:
@@ -43,7 +44,7 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
     from rich.console import Console
     from rich.progress import Progress
 
-    bar = Progress(console=Console(stderr=True), redirect_stdout=False)
+    bar = Progress(console=Console(stderr=True), redirect_stdout=False, speed_estimate_period=600)
     task = bar.add_task(title, total=None)
 
     def update(done: int, total: int) -> None:
@@ -55,3 +56,20 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
     finally:
         if bar.live.is_started:
             bar.stop()
+
+
+@contextmanager
+def embedding_bar() -> Iterator[Callable[[int, int], None]]:
+    """A progress bar with the time left. Before a long job, it says that nobody need wait."""
+    with progress_bar("Embedding") as update:
+
+        def progress(done: int, total: int) -> None:
+            if not done and total > _LONG_EMBEDDING:
+                say(
+                    f"You can search already. {total:,} passages are being embedded, the newest "
+                    "first. Ctrl-C is safe, and memr3 index goes on from there.",
+                    err=True,
+                )
+            update(done, total)
+
+        yield progress

@@ -10,6 +10,7 @@ from memr3.backends.masking import MaskedBackend
 from memr3.calls import run_blocking
 from memr3.errors import InputError, MemR3Error
 from memr3.eval import layered
+from memr3.eval.ablations import READER_PARTS, WithoutPart
 from memr3.eval.records import Variant
 from memr3.eval.retrievers import RERANKED
 from memr3.llm.client import ChatClient
@@ -144,6 +145,12 @@ def _middleware(variant: Variant, first: MethodInput) -> Answerer:
     return answer
 
 
+def _without_part(variant: Variant, first: MethodInput) -> Answerer:
+    """The loop over the store, whose reader lacks one of its parts."""
+    backend = WithoutPart(first.backend, READER_PARTS[variant.method])
+    return _loop(variant, first._replace(backend=backend))
+
+
 _SEARCH = ("retriever", "k", "token_budget")
 _LOOP = (*_SEARCH, "max_rounds", "mask", "refine", "reflect")
 
@@ -159,5 +166,6 @@ METHODS: dict[str, Method] = {
     "no-refinement": Method(_loop, _LOOP, {"refine": False}, "memr3"),
     "no-reflect": Method(_loop, _LOOP, {"reflect": False}, "memr3"),
     "middleware": Method(_middleware, ("retriever", "max_tokens"), {"retriever": "store"}),
+    **{name: Method(_without_part, _LOOP, {"retriever": "store"}) for name in READER_PARTS},
     **{name: Method(_layer, _LOOP, {"retriever": "store"}) for name in layered.NAMES},
 }

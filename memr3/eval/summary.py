@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from memr3.eval import stats
+from memr3.eval.ablations import READER_PARTS
 from memr3.eval.data import Question
 from memr3.eval.datasets import beam
 from memr3.eval.judge import JUDGES
@@ -205,8 +206,11 @@ class Summariser:
         whole = variant.model_dump(
             exclude={"label", "mask", "refine", "reflect"}, exclude_defaults=True
         )
+        if is_of_reader := variant.method in READER_PARTS:
+            whole["method"] = "memr3"
         twins = (a for a in self._run.variants if a == Variant(label=a.label, **whole))
-        return None if variant.mask and variant.refine and variant.reflect else next(twins, None)
+        is_whole = variant.mask and variant.refine and variant.reflect and not is_of_reader
+        return None if is_whole else next(twins, None)
 
     def _bill(self, variant: Variant) -> Figures:
         """Totals over all questions, the failed and the unanswerable too."""

@@ -18,6 +18,7 @@ DEFAULT_EMBEDDER = "Xenova/all-MiniLM-L6-v2"
 MULTILINGUAL_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 MOST_TOKENS = 256
+_TRAINED_ON_FEWER = {MULTILINGUAL_EMBEDDER: 128}
 _ONNX, _SAFETENSORS = "onnx/model_quantized.onnx", "model.safetensors"
 
 _blas_turn = ProcessLock()
@@ -45,11 +46,13 @@ class LocalModel:
             self._loaded = self._loaded or _load(self.model, self.file)
             return self._loaded
 
-    def _run_each(self, inputs: Sequence[Any], finish: Callable[[Vector], T]) -> list[T]:
+    def _run_each(self, inputs: Sequence[Any], finish: Callable[[list[int], Vector], T]) -> list[T]:
+        """`finish` gets an input's token ids and the model's output."""
         tokenizer, forward = self.load()
 
         def run(encoding: Any) -> T:
-            return finish(forward(list(encoding.ids), list(encoding.type_ids)))
+            ids = list(encoding.ids)
+            return finish(ids, forward(ids, list(encoding.type_ids)))
 
         encodings = list(tokenizer.encode_batch(list(inputs))) if inputs else []
         # One input on each core beats all cores on one input, most of all on a busy machine.
@@ -68,9 +71,18 @@ class LocalEmbeddings(LocalModel):
 
     def vectors(self, texts: Sequence[str]) -> Vector:
         whole = [mended(text) for text in texts]
-        pooled = np.array(self._run_each(whole, lambda tokens: tokens.mean(axis=0)), np.float32)
-        unit: Vector = pooled / np.linalg.norm(pooled, axis=-1, keepdims=True)
-        return unit
+        return np.array(self._run_each(whole, lambda _, states: _pooled(states)), np.float32)
+
+    def vectors_and(
+        self, texts: Sequence[str], digest: Callable[[list[str], Vector], T]
+    ) -> tuple[Vector, list[T]]:
+        """The vectors and, from the same pass, a `digest` of each text's tokens and states."""
+        spell = self.load()[0].id_to_token
+        found = self._run_each(
+            [mended(text) for text in texts],
+            lambda ids, states: (_pooled(states), digest([*map(spell, ids)], states)),
+        )
+        return np.array([vector for vector, _ in found], np.float32), [made for _, made in found]
 
     def embed_documents(self, texts: list[str]) -> list[list[float]]:
         return [vector.tolist() for vector in self.vectors(texts)]
@@ -86,7 +98,14 @@ class CrossEncoder(LocalModel):
         super().__init__(model, file)
 
     def __call__(self, query: str, texts: Sequence[str]) -> list[float]:
-        return self._run_each([(query, text) for text in texts], lambda logits: float(logits[-1]))
+        pairs = [(query, text) for text in texts]
+        return self._run_each(pairs, lambda _, logits: float(logits[-1]))
+
+
+def _pooled(states: Vector) -> Vector:
+    mean = states.mean(axis=0)
+    unit: Vector = mean / np.linalg.norm(mean)
+    return unit
 
 
 def cores() -> int:
@@ -103,13 +122,14 @@ def _one_blas_thread() -> Iterator[None]:
 
 
 def _load(model: str, file: str) -> tuple[Any, Forward]:
+    limit = _TRAINED_ON_FEWER.get(model, MOST_TOKENS)
     if file.endswith(".safetensors"):
         from memr3.llm.bert import Bert
 
         weights, vocabulary, config = model_files(model, [file, "tokenizer.json", "config.json"])
-        return _tokenizer(vocabulary), Bert(weights, config)
+        return _tokenizer(vocabulary, limit), Bert(weights, config)
     weights, vocabulary = model_files(model, [file, "tokenizer.json"])
-    return _tokenizer(vocabulary), _onnx(weights)
+    return _tokenizer(vocabulary, limit), _onnx(weights)
 
 
 def _onnx(path: str) -> Forward:
@@ -129,15 +149,15 @@ def _onnx(path: str) -> Forward:
     return forward
 
 
-def _tokenizer(path: str) -> Any:
+def _tokenizer(path: str, limit: int) -> Any:
     """The file's own settings pad and cut at 128 tokens."""
     import tokenizers
 
     library: Any = tokenizers
     tokenizer = library.Tokenizer.from_file(path)
     if hasattr(tokenizer, "compile"):  # tokenizers 1.x
-        tokenizer.truncation, tokenizer.padding = library.Truncation(MOST_TOKENS), None
+        tokenizer.truncation, tokenizer.padding = library.Truncation(limit), None
         return tokenizer.compile()
-    tokenizer.enable_truncation(MOST_TOKENS)
+    tokenizer.enable_truncation(limit)
     tokenizer.no_padding()
     return tokenizer

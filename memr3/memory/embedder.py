@@ -5,7 +5,7 @@ import shlex
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,10 +19,19 @@ from memr3.memory.storage.protocol import (
     Storage,
     Transaction,
 )
+from memr3.reader.keys import WordStates, token_keys, word_states
 
 _WORDS_ONLY = "null"
 _BUILT_IN = "LocalEmbeddings"
 _NAMED = {"default": DEFAULT_EMBEDDER, "multilingual": MULTILINGUAL_EMBEDDER}
+
+
+class Meaning(NamedTuple):
+    """What the embedder made of a query."""
+
+    vector: Vector
+    words: WordStates | None = None  # from the embedder that makes token keys
+    is_legible: bool = True  # the default embedder finds any two Chinese texts alike
 
 
 class Embedder:
@@ -51,6 +60,13 @@ class Embedder:
         """Whether the embedder is the default one, or there is none."""
         made_by = _identity(self.model) if self.model else json.loads(self._record or _WORDS_ONLY)
         return not made_by or made_by["model"] == DEFAULT_EMBEDDER
+
+    @property
+    def makes_keys(self) -> bool:
+        """The reader was trained on the default embedder's token states, and on no other's."""
+        if not isinstance(model := self.model, LocalEmbeddings):
+            return False
+        return model.model == DEFAULT_EMBEDDER and type(model).vectors is LocalEmbeddings.vectors
 
     def follow(self, snapshot: Snapshot, *, asked_to_index: bool = False) -> bool:
         """Take up the model that the store names now, which another process may have changed.
@@ -100,14 +116,24 @@ class Embedder:
             self._record, self._unavailable = record, False
         return True
 
-    def documents(self, texts: Sequence[str]) -> Vector:
-        if isinstance(self.model, LocalEmbeddings):
-            return self.model.vectors(texts)
-        return _embed(self.model, "embed_documents", list(texts), len(texts))
+    def documents(self, texts: Sequence[str]) -> tuple[Vector, list[bytes] | None]:
+        """Their vectors and, if this embedder makes them, their token keys."""
+        model = self.model
+        if not isinstance(model, LocalEmbeddings):
+            return _embed(model, "embed_documents", list(texts), len(texts)), None
+        if self.makes_keys:
+            return model.vectors_and(texts, token_keys)
+        return model.vectors(texts), None
 
-    def query(self, text: str) -> Vector:
-        vector: Vector = _embed(self.model, "embed_query", text, 1)[0]
-        return vector
+    def query(self, text: str, topic: str) -> Meaning:
+        """The vector is that of `topic`, which is the text less its speakers and dates."""
+        model = self.model
+        if not (isinstance(model, LocalEmbeddings) and self.makes_keys):
+            return Meaning(_embed(model, "embed_query", topic, 1)[0])
+        passes = {one: model.vectors_and([one], word_states) for one in {text, topic}}
+        vector, words = passes[topic][0][0], passes[text][1][0]
+        latin = [letter < "\u0250" for letter in topic if letter.isalpha()]
+        return Meaning(vector, words, is_legible=2 * sum(latin) >= len(latin))
 
     def confirm(self, snapshot: Snapshot, dimension: int) -> bool:
         """Refuse vectors that do not belong with the stored ones. False if none were stored yet."""

@@ -33,6 +33,7 @@ from memr3.memory.search import typos
 from memr3.memory.search.reranker import Reranker
 from memr3.memory.search.scope import Search
 from memr3.memory.search.searcher import Searcher
+from memr3.memory.search.threshold import above_threshold
 from memr3.memory.storage import open_storage
 from memr3.memory.storage.protocol import Filter, Session, Snapshot, Transaction
 from memr3.times import When, parse_period, parse_time
@@ -143,7 +144,7 @@ class Memory:
     def index(
         self, *, rebuild: bool = False, embeddings: Any = "auto", progress: Progress | None = None
     ) -> int:
-        """Embed the passages that have no vector yet, and return how many. It can be resumed.
+        """Embed the passages that need it, the newest first, and return how many. It can resume.
 
         `rebuild` first makes the word index afresh and drops the vectors. With it, `embeddings`
         names the store's embedder from now on.
@@ -172,17 +173,18 @@ class Memory:
         speaker: str | None = None,
         where: Where | None = None,
         order: Order = "relevance",
+        threshold: float | None = None,
     ) -> list[Snippet]:
         """The best `k` passages. Filters apply first. `now` dates a query's "last week".
 
         Words in double quotes must match as a phrase. With `order` "oldest" or "newest", the
         messages that really match come by time. An empty query with a filter or an order matches
-        all.
+        all. `threshold` leaves out hits whose `match.relevance`, from 0 to 1, is lower.
         """
         (start, end), asked_at = parse_period(since, until), parse_time(now, "now")
         request = Request(query, k, frozenset(), user, session, start, end, asked_at)
         request = replace(request, speaker=speaker, where=where, order=order)
-        return self._search(Search.of(request).as_typed())
+        return above_threshold(self._search, Search.of(request).as_typed(), threshold)
 
     async def asearch(self, query: str, **options: Any) -> list[Snippet]:
         """`search`, for async code."""

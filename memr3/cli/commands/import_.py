@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from memr3.cli import options
 from memr3.cli.stores import is_missing, open_store
-from memr3.cli.terminal import progress_bar, say
+from memr3.cli.terminal import embedding_bar, progress_bar, say
 from memr3.errors import InputError
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ def command(
         else:
             _show(report, dry_run)
         if not dry_run:
-            with progress_bar("Embedding") as progress:
+            with embedding_bar() as progress:
                 memory.index(progress=progress)
 
 

@@ -6,7 +6,7 @@ from typer import Option
 
 from memr3.cli import options
 from memr3.cli.stores import open_store
-from memr3.cli.terminal import progress_bar, say
+from memr3.cli.terminal import embedding_bar, say
 from memr3.cli.trace import count as counted
 from memr3.errors import InputError
 
@@ -27,12 +27,12 @@ def command(
     no_embeddings: options.NoEmbeddings = False,
     as_json: options.Json = False,
 ) -> None:
-    """Embed what is not embedded yet. It can be stopped and resumed."""
+    """Embed what is not embedded yet, the newest first. It can be stopped and resumed."""
     if embeddings and not rebuild:
         raise InputError("--embeddings means embedding afresh. Add --rebuild.")
     with (
         open_store(db, no_embeddings and not embeddings) as memory,
-        progress_bar("Embedding") as progress,
+        embedding_bar() as progress,
     ):
         model = embeddings.value if embeddings else "auto"
         count = memory.index(rebuild=rebuild, embeddings=model, progress=progress)

@@ -34,6 +34,9 @@ def command(
     order: Annotated[
         Ordering, Option(help="The best first, or those that match by their time.")
     ] = Ordering.RELEVANCE,
+    threshold: Annotated[
+        float | None, Option(help="Leave out hits whose relevance, from 0 to 1, is lower.")
+    ] = None,
     layer: options.Layers = None,
     forgetting: options.Forgetting = None,
     no_embeddings: options.NoEmbeddings = False,
@@ -51,7 +54,9 @@ def command(
     with open_store(db, no_embeddings, layers=layer, forgetting=forgetting) as memory:
         require_filters(memory, user, filters)
         asked_at = now or datetime.now().astimezone()
-        hits = memory.search(query, k=k, user=user, now=asked_at, order=order.value, **filters)
+        hits = memory.search(
+            query, k=k, user=user, now=asked_at, order=order.value, threshold=threshold, **filters
+        )
     show_messages(hits, as_json)
     if not (hits or as_json):
         say("Nothing matches.", err=True)

@@ -1,31 +1,60 @@
-"""Embedding the passages that have no vector yet."""
+"""Embedding the passages that have no vector, or no token keys, yet."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from math import inf
 
 from memr3.memory.embedder import Embedder
-from memr3.memory.storage.protocol import LONG_WAIT, SHORT_WAIT, CannotWriteError, Snapshot, Storage
+from memr3.memory.storage.protocol import (
+    ALL_KEYED,
+    LONG_WAIT,
+    SHORT_WAIT,
+    CannotWriteError,
+    Snapshot,
+    Storage,
+)
 
 Progress = Callable[[int, int], None]  # done, total
 
 _BATCH = 256  # committed together, so an interruption loses at most this many
+_BATCH_CHARACTERS = 40_000  # or this much text, which is a few seconds' work
+_PAGE = 50_000
 
 
 def embed_all(storage: Storage, embedder: Embedder, progress: Progress | None) -> int:
-    """Embed every user's backlog, waiting for other writers if need be."""
+    """Embed every user's backlog, the newest first, waiting for other writers if need be."""
     with storage.read() as snapshot:
-        if not (backlog := snapshot.backlog()):
+        backlog = snapshot.backlog()
+        may_lack_keys = not snapshot.setting(ALL_KEYED) and snapshot.has_users()
+        if not (backlog or may_lack_keys):
             return 0
         embedder.follow(snapshot, asked_to_index=True)
-    if not embedder.ready(asked_to_index=True):
+        may_lack_keys &= embedder.makes_keys
+        for user in snapshot.users() if may_lack_keys else ():
+            if keyless := snapshot.without_token_keys(user):
+                backlog[user.name] = backlog.get(user.name, []) + keyless
+        backlog = {name: _newest_first(snapshot, name, keys) for name, keys in backlog.items()}
+    if backlog and not embedder.ready(asked_to_index=True):
         return 0
-    return _embed(storage, embedder, backlog, progress, LONG_WAIT)
+    done = _embed(storage, embedder, backlog, progress, LONG_WAIT)
+    if may_lack_keys:
+        with suppress(CannotWriteError), storage.write(SHORT_WAIT) as tx:
+            tx.save_setting(ALL_KEYED, "yes")
+    return done
 
 
 def embed_for_search(storage: Storage, embedder: Embedder, user: str, keys: Sequence[int]) -> None:
     """A search must neither fail nor wait because it cannot write."""
     with suppress(CannotWriteError):
         _embed(storage, embedder, {user: keys}, None, SHORT_WAIT)
+
+
+def _newest_first(snapshot: Snapshot, name: str, keys: list[int]) -> list[int]:
+    user, after, times = snapshot.user(name), min(keys) - 1, {}
+    while user and len(keys) > 1 and (page := snapshot.passage_features(user, after, _PAGE)):
+        times.update({key: instant for key, _, _, instant, _, _ in page if instant is not None})
+        after = page[-1][0]
+    return sorted(keys, key=lambda key: (times.get(key, -inf), key), reverse=True)
 
 
 def _embed(
@@ -42,39 +71,50 @@ def _embed(
             pass
     for user, keys in backlog.items():
         for start in range(0, len(keys), _BATCH):
-            if progress:
-                progress(done, total)
-            done += _embed_batch(storage, embedder, user, keys[start : start + _BATCH], wait)
-    if progress:
+            with storage.read() as snapshot:
+                texts = _texts(snapshot, embedder, user, keys[start : start + _BATCH])
+            for batch in _batches(texts):
+                if progress:
+                    progress(done, total)
+                done += _embed_batch(storage, embedder, user, batch, wait)
+    if progress and total:
         progress(total, total)
     return done
 
 
+def _batches(texts: dict[int, str]) -> list[dict[int, str]]:
+    batches: dict[int, dict[int, str]] = {}
+    length = 0
+    for key, text in texts.items():
+        batches.setdefault(length // _BATCH_CHARACTERS, {})[key] = text
+        length += len(text)
+    return list(batches.values())
+
+
 def _embed_batch(
-    storage: Storage, embedder: Embedder, name: str, keys: Sequence[int], wait: float
+    storage: Storage, embedder: Embedder, name: str, texts: dict[int, str], wait: float
 ) -> int:
-    with storage.read() as snapshot:
-        texts = _texts(snapshot, name, keys)
-    if not texts:
-        return 0
     model = embedder.model
-    vectors = embedder.documents(list(texts.values())).astype("<f2")
+    vectors, token_keys = embedder.documents(list(texts.values()))
     with storage.write(wait) as tx:
         if embedder.model is not model or not (user := tx.user(name)):  # changed since
             return 0
         embedder.record(tx, vectors.shape[1])
-        still = _texts(tx, name, keys)  # some may have been forgotten or corrected since
-        fresh = {
-            key: vector.tobytes()
-            for (key, text), vector in zip(texts.items(), vectors, strict=True)
-            if still.get(key) == text
-        }
-        tx.add_vectors(user, fresh)
+        still = _texts(tx, embedder, name, [*texts])  # some may be forgotten or corrected since
+        fresh = {key: n for n, (key, text) in enumerate(texts.items()) if still.get(key) == text}
+        tx.add_vectors(user, {key: vectors[n].astype("<f2").tobytes() for key, n in fresh.items()})
+        if token_keys:
+            tx.add_token_keys(user, {key: token_keys[n] for key, n in fresh.items()})
     return len(fresh)
 
 
-def _texts(snapshot: Snapshot, name: str, keys: Sequence[int]) -> dict[int, str]:
-    """Of those passages that still exist and have no vector."""
+def _texts(
+    snapshot: Snapshot, embedder: Embedder, name: str, keys: Sequence[int]
+) -> dict[int, str]:
+    """Of those passages that still exist and lack what this embedder makes."""
     if (user := snapshot.user(name)) is None:
         return {}
-    return {p.key: p.text for p in snapshot.passages(user, snapshot.unembedded(user, keys))}
+    wanted = set(snapshot.unembedded(user, keys))
+    if embedder.makes_keys:
+        wanted.update(keys - snapshot.token_keys(user, keys).keys())
+    return {p.key: p.text for p in snapshot.passages(user, [key for key in keys if key in wanted])}

@@ -1,9 +1,10 @@
 """Putting a layer's snippets on the scale of the message search: a chance of being the evidence."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 
-from memr3.types import Match, Snippet
+from memr3.reader.relevance import from_text
+from memr3.types import Match, Request, Snippet
 
 
 def snippet_id(kind: str, text: str) -> str:
@@ -14,6 +15,14 @@ def snippet_id(kind: str, text: str) -> str:
 def scored(snippet: Snippet, chance: float, *, dated: bool = False) -> Snippet:
     snippet.score, snippet.match = chance, Match(chance=chance, worth=chance, dated=dated)
     return snippet
+
+
+def judge_unjudged(request: Request, hits: Sequence[Snippet]) -> None:
+    """Give a relevance to what a layer added: that of its text, or its chance if that is higher."""
+    added = [hit for hit in hits if hit.match and not hit.match.relevance]
+    for hit, relevance in zip(added, from_text(request.query, added, request.now), strict=True):
+        assert hit.match is not None
+        hit.match.relevance = min(1.0, max(relevance, hit.match.chance))
 
 
 def rescale(snippet: Snippet, factor: float) -> None:

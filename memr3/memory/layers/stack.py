@@ -13,7 +13,7 @@ from memr3.memory.arguments import user_name
 from memr3.memory.layers import fading, links, summaries, tools
 from memr3.memory.layers.derived import Derived
 from memr3.memory.layers.fact_lookup import Lookup
-from memr3.memory.layers.scores import merged
+from memr3.memory.layers.scores import judge_unjudged, merged
 from memr3.memory.layers.standing.ledger import Ledger, ledger_of
 from memr3.memory.layers.summaries import Digest
 from memr3.memory.layers.timeline import Graph
@@ -53,6 +53,7 @@ class Stack:
         wider = replace(request, k=max(2 * request.k, _LEAST_REORDERED))
         layered = partial(self._layered, search, messages(replace(search, request=wider)))
         best = (self.access.view(search.user, layered) or [])[: request.k]
+        judge_unjudged(request, best)
         ids = fading.recalled(best, is_first_search=not request.exclude)
         if self.days and self.strengthens and ids:
             now = fading.clock(request.now)

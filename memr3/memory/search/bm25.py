@@ -22,7 +22,7 @@ Scores = NDArray[np.float32]
 
 _K1, _B = 1.2, 0.5
 _RELATED = 0.4  # what a related word counts for, as "moved" does for "live"
-_MOST_TERMS = 64
+MOST_TERMS = 64
 # People tell of an event in the days after it, and less often in the days before.
 _FADE_AFTER, _FADE_BEFORE = 7 * DAY, 3 * DAY
 
@@ -30,7 +30,8 @@ _FADE_AFTER, _FADE_BEFORE = 7 * DAY, 3 * DAY
 class TermMatch:
     """One term's BM25 score in each passage that has it, with this user's own statistics."""
 
-    def __init__(self, corpus: Corpus, rows: Rows, counts: Scores) -> None:
+    def __init__(self, corpus: Corpus, term: str, rows: Rows, counts: Scores) -> None:
+        self.term = term
         self.rows = rows
         self.counts = counts
         self.threads = corpus.thread[rows]
@@ -68,8 +69,8 @@ def match_terms(view: UserView, corpus: Corpus, query: Query) -> list[TermMatch]
             absent = ~corpus.threads_of(speaker)[corpus.thread[rows]]
             rows, counts = rows[absent], counts[absent]
         if len(rows):
-            matches.append(TermMatch(corpus, rows, counts))
-    return sorted(matches, key=lambda match: len(match.rows))[:_MOST_TERMS]  # the rarest
+            matches.append(TermMatch(corpus, term, rows, counts))
+    return sorted(matches, key=lambda match: len(match.rows))[:MOST_TERMS]  # the rarest
 
 
 def nearness(instants: NDArray[np.float64], spans: Sequence[tuple[float, float]]) -> Scores:

@@ -1,74 +1,72 @@
-"""From signals to an order: each passage's chance of being the evidence, for what it costs."""
+"""A pool as the trained reader sees it: the weighted signals corrected, and each hit judged."""
 
-import json
-from functools import cache
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
-from memr3.llm.local import Vector
 from memr3.memory.access import UserView
-from memr3.memory.search.bm25 import Scores, match_terms
-from memr3.memory.search.candidates import candidates
-from memr3.memory.search.corpus import Corpus, Mask
+from memr3.memory.embedder import Meaning
+from memr3.memory.search.bm25 import Scores
+from memr3.memory.search.comparison import Compared, Comparison
+from memr3.memory.search.corpus import Corpus
+from memr3.memory.search.pool import Pool, chances, log_odds, worth
 from memr3.memory.search.postings import Rows
 from memr3.memory.search.query import Query
-from memr3.memory.search.signals import Signals, signals
+from memr3.reader.asked import Asked
+from memr3.reader.coverage import Coverage, question_features, text_features
+from memr3.reader.network import network
+from memr3.reader.relevance import chance_features, relevances
+from memr3.types import Snippet
 
-WEIGHTS_FILE = Path(__file__).with_name("weights.json")  # written by eval/tuning/fit.py
-
-_LINE_TOKENS = 10  # the speaker's name, and a share of the session's date line
-_WORTH_ANY_LENGTH = 0.05
-
-
-class Pool(NamedTuple):
-    rows: Rows
-    signals: Signals
+SHORTLIST = 128
 
 
-def gather(
-    view: UserView,
-    corpus: Corpus,
-    query: Query,
-    vector: Vector | None,
-    scope: Mask | None,
-    wanted: int,
-) -> Pool:
-    """The candidates that have anything to do with the query, and their signals."""
-    matches = match_terms(view, corpus, query)
-    rows = candidates(corpus, query, matches, vector, scope, wanted)
-    if not len(rows):
-        return Pool(rows, {})
-    found = signals(corpus, query, matches, vector, rows)
-    if vector is not None:
-        return Pool(rows, found)
-    related = (found["words_in_session"] + found["speaker"] > 0) | (found["date"] > 0.01)
-    return Pool(rows[related], {name: values[related] for name, values in found.items()})
+class Ranking:
+    """A place is a position in the pool."""
 
+    def __init__(
+        self, view: UserView, query: Query, asked: Asked, pool: Pool, meaning: Meaning | None
+    ) -> None:
+        corpus = view.cached(Corpus)
+        self.pool, self.asked = pool, asked
+        self.tokens = corpus.tokens[pool.rows]
+        self.prior = log_odds(pool)
+        self._prior_chances = chances(self.prior)
+        by_worth = np.argsort(-worth(self._prior_chances, self.tokens), kind="stable")
+        self.shortlist = by_worth[:SHORTLIST]
+        self._form = question_features(asked)
+        # Vectors mislead the reader where some are missing, or the embedder cannot read the query.
+        is_sound = meaning and meaning.is_legible and not len(corpus.vectors.missing)
+        self._comparison = Comparison(view, query, pool.matches, meaning if is_sound else None)
+        self.compared = self._compare(self.shortlist)
 
-def log_odds(pool: Pool) -> Scores:
-    weights = _weights()["with_vectors" if "meaning" in pool.signals else "words_only"]
-    return np.asarray(sum(weights[name] * values for name, values in pool.signals.items()))
+    def odds(self, without: str | None = None) -> Scores:
+        """Log odds for the whole pool. With no token keys, the reader has nothing to add."""
+        odds, (features, turns, _, windows) = self.prior.copy(), self.compared
+        if self._comparison.kind == "keys":
+            ranker = network("ranker_no_lstm" if without == "lstm" else "ranker")
+            odds[self.shortlist] += ranker(features, len(self.shortlist), turns, windows)
+        return odds
 
+    def relevances(self, places: Rows, hits: Sequence[Snippet], chance: Scores) -> list[float]:
+        """Of the hits at these places. `chance` is for the whole pool."""
+        if not hits:
+            return []
+        if np.isin(places, self.shortlist).all():
+            listed = (places[:, None] == self.shortlist).argmax(axis=1)
+            compared = {name: values[listed] for name, values in self.compared.features.items()}
+        else:
+            compared = self._compare(places).features
+        features = {
+            **compared,
+            **text_features([Coverage(hit, self.asked) for hit in hits]),
+            **chance_features(chance[places], float(chance.max())),
+        }
+        return relevances(self._comparison.kind, features, len(hits))
 
-def chances(odds: Scores) -> Scores:
-    """Each candidate's chance of being the evidence, if any is. They add up to 1."""
-    chance = np.exp((odds - odds.max()).astype(np.float64))
-    shares: Scores = chance / chance.sum()
-    return shares
-
-
-def worth(chance: Scores, tokens: Scores) -> Scores:
-    """For long shots, the chance per 10 tokens, which fits the most evidence into a budget.
-
-    The few likely passages are taken whatever they cost, so they keep their chance and lead.
-    """
-    leads = (chance >= _WORTH_ANY_LENGTH) | (chance == chance.max())
-    return np.where(leads, chance, chance * _LINE_TOKENS / (tokens + _LINE_TOKENS))
-
-
-@cache
-def _weights() -> dict[str, dict[str, float]]:
-    weights: dict[str, dict[str, float]] = json.loads(WEIGHTS_FILE.read_text(encoding="utf-8"))
-    return weights
+    def _compare(self, places: Rows) -> Compared:
+        found = self._comparison.of(self.pool.rows[places])
+        found.features.update({name: values[places] for name, values in self.pool.signals.items()})
+        found.features.update({name: np.full(len(places), x) for name, x in self._form.items()})
+        found.features["prior"] = np.log(self._prior_chances[places] + 1e-6) / 5
+        return found

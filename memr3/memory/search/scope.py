@@ -23,6 +23,7 @@ class Search:
     user: str
     within: Filter
     phrases: tuple[tuple[str, ...], ...] = ()  # a hit holds the terms of each, in a row
+    without: str | None = None  # for an ablation, a part of the reader: "keys" or "lstm"
 
     @classmethod
     def of(cls, request: Request) -> Self:

@@ -5,22 +5,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from memr3.llm.local import Vector
 from memr3.memory.access import Access, UserView
-from memr3.memory.embedder import Embedder
+from memr3.memory.embedder import Embedder, Meaning
 from memr3.memory.ingest import backlog
 from memr3.memory.search import moves
 from memr3.memory.search.bm25 import Scores
 from memr3.memory.search.corpus import Corpus
 from memr3.memory.search.hits import hits_of, unseen
+from memr3.memory.search.pool import chances, gather, worth
 from memr3.memory.search.postings import Rows
 from memr3.memory.search.query import read_query
-from memr3.memory.search.ranker import Pool, chances, gather, log_odds, worth
+from memr3.memory.search.ranker import Ranking
 from memr3.memory.search.reranker import RERANKED, Reranker, reranked
 from memr3.memory.search.scope import Search, rows_in_scope
+from memr3.reader.asked import Asked
 from memr3.types import Match, Snippet
 
 SMALL_BACKLOG = 1000  # passages that a search embeds itself: a few seconds' work
+_RIVAL = 0.02  # of the best hit's chance: a passage with less is not counted as an unread match
 
 
 class _Ranked(NamedTuple):
@@ -30,8 +32,6 @@ class _Ranked(NamedTuple):
     tokens: Scores
     best: Rows  # places in the pool
     hits: list[Snippet]  # of those places
-    rows: list[int]
-    cosines: list[float] | list[None]
 
 
 class Searcher:
@@ -45,8 +45,8 @@ class Searcher:
             return moves.listed(self._access, search, self._ranked)
         return self._ranked(search)
 
-    def query_vector(self, search: Search) -> Vector | None:
-        """The query's vector, if this user's passages have any. A small backlog gets them first."""
+    def meaning(self, search: Search) -> Meaning | None:
+        """The query embedded, if this user's passages are. A small backlog is embedded first."""
 
         def prepare(view: UserView) -> tuple[str, Rows, int] | None:
             if not (self._embedder.follow(view.snapshot) and (corpus := view.cached(Corpus))):
@@ -62,57 +62,69 @@ class Searcher:
         if len(missing) <= SMALL_BACKLOG:
             storage = self._access.storage
             backlog.embed_for_search(storage, self._embedder, search.user, missing.tolist())
-            return self._embedder.query(topic)
+            return self._embedder.query(search.request.query, topic)
         self._embedder.warn_once(
             "backlog",
             f"{len(missing):,} passages are not embedded yet, so only their words find them. "
             "Run: memr3 index, or call index().",
         )
-        return self._embedder.query(topic) if len(missing) < size else None
+        return self._embedder.query(search.request.query, topic) if len(missing) < size else None
 
-    def pool(self, search: Search, vector: Vector | None, view: UserView) -> Pool | None:
-        """The candidates and their signals, if there are any."""
+    def ranking(self, search: Search, meaning: Meaning | None, view: UserView) -> Ranking | None:
+        """The candidates, if there are any, compared with the query."""
         request, snapshot = search.request, view.snapshot
         if not (corpus := view.cached(Corpus)):
             return None
-        if vector is not None:
+        if meaning:
             corpus.vectors.catch_up(snapshot, view.user, corpus.keys)
-            if len(vector) != corpus.vectors.dimension:
-                self._embedder.confirm(snapshot, len(vector))
-                vector = None  # the vectors were dropped a moment ago, or could not be stored
+            if len(meaning.vector) != corpus.vectors.dimension:
+                self._embedder.confirm(snapshot, len(meaning.vector))
+                meaning = None  # the vectors were dropped a moment ago, or could not be stored
+        if meaning and search.without == "keys":
+            meaning = meaning._replace(words=None)
         query = read_query(request.query, request.now, corpus, request.me)
-        wanted = request.k + len(request.exclude)
+        wanted, vector = request.k + len(request.exclude), meaning.vector if meaning else None
         pool = gather(view, corpus, query, vector, rows_in_scope(view, search), wanted)
-        return pool if len(pool.rows) else None
+        if not len(pool.rows):
+            return None
+        names = [*corpus.speakers.numbers]
+        named = [str(names[number]) for number in query.speakers]
+        return Ranking(view, query, Asked(request.query, request.now, named), pool, meaning)
 
     def _ranked(self, search: Search) -> list[Snippet]:
-        rank = partial(self._rank, search, self.query_vector(search))
+        rank = partial(self._rank, search, self.meaning(search))
         ranked = self._access.view(search.user, rank)
         return self._scored(search, ranked) if ranked else []
 
-    def _rank(self, search: Search, vector: Vector | None, view: UserView) -> _Ranked | None:
-        if (pool := self.pool(search, vector, view)) is None:
+    def _rank(self, search: Search, meaning: Meaning | None, view: UserView) -> _Ranked | None:
+        if (ranking := self.ranking(search, meaning, view)) is None:
             return None
-        corpus = view.cached(Corpus)
-        odds, tokens = log_odds(pool), corpus.tokens[pool.rows]
+        corpus, pool, odds = view.cached(Corpus), ranking.pool, ranking.odds(search.without)
         # Masked rows are scored too, so that a score means the same in every round.
         fresh = np.flatnonzero(unseen(view, corpus.keys[pool.rows], search.request.exclude))
-        count = max(search.request.k, RERANKED if self._reranker else 0)
-        best = fresh[np.argsort(-worth(chances(odds), tokens)[fresh], kind="stable")[:count]]
-        rows = pool.rows[best]
+        count, chance = max(search.request.k, RERANKED if self._reranker else 0), chances(odds)
+        best = fresh[np.argsort(-worth(chance, ranking.tokens)[fresh], kind="stable")[:count]]
+        rivals = fresh[chance[fresh] >= _RIVAL * chance.max()]
+        rows, unread = pool.rows[best], len(np.setdiff1d(rivals, best[: search.request.k]))
+        hits = hits_of(view, rows)
         cosines: list[float] | list[None] = [None] * len(rows)
-        if vector is not None and "meaning" in pool.signals:
-            cosines = corpus.vectors.cosines(vector, rows).tolist()
-        return _Ranked(odds, tokens, best, hits_of(view, rows), rows.tolist(), cosines)
+        if meaning and "meaning" in pool.signals:
+            cosines = corpus.vectors.cosines(meaning.vector, rows).tolist()
+        figures = ranking.relevances(best, hits, chance), cosines, rows.tolist()
+        for hit, relevance, cosine, row in zip(hits, *figures, strict=True):
+            hit.match = Match(
+                chance=0, worth=0, relevance=relevance, cosine=cosine, place=row, unread=unread
+            )
+        return _Ranked(odds, ranking.tokens, best, hits)
 
     def _scored(self, search: Search, ranked: _Ranked) -> list[Snippet]:
-        odds, tokens, best, hits, rows, cosines = ranked
+        odds, tokens, best, hits = ranked
         if self._reranker and hits:
             top = best[:RERANKED]
             odds[top] = reranked(self._reranker, search.request.query, hits[:RERANKED], odds[top])
         chance = chances(odds)
-        figures = chance[best].tolist(), worth(chance, tokens)[best].tolist(), rows, cosines
-        for hit, its_chance, score, row, cosine in zip(hits, *figures, strict=True):
-            hit.score = score
-            hit.match = Match(chance=its_chance, worth=score, cosine=cosine, place=row)
+        figures = chance[best].tolist(), worth(chance, tokens)[best].tolist()
+        for hit, its_chance, score in zip(hits, *figures, strict=True):
+            assert hit.match is not None
+            hit.match.chance, hit.match.worth, hit.score = its_chance, score, score
         return sorted(hits, key=lambda hit: -(hit.score or 0))[: search.request.k]

@@ -26,7 +26,7 @@ _LATER_SPEAKER = 0.4  # in "What did Ana tell Ben?", Ben's words matter less tha
 def signals(
     corpus: Corpus, query: Query, matches: Sequence[TermMatch], vector: Vector | None, pool: Rows
 ) -> Signals:
-    around = _neighbours(corpus, pool)
+    around = neighbours(corpus, pool, _REACH)
     was_asked = (corpus.traits[around[_SELF - 1]] & Trait.ASKS > 0) & (around[_SELF - 1] != NO_ROW)
     found = _words(corpus, matches, around, was_asked) | _circumstances(corpus, query, around)
     if vector is not None:
@@ -34,10 +34,10 @@ def signals(
     return found
 
 
-def _neighbours(corpus: Corpus, pool: Rows) -> Rows:
+def neighbours(corpus: Corpus, pool: Rows, reach: int) -> Rows:
     """A column for each pool row: the rows before it, itself, and the rows after it."""
     lines = [pool]
-    for _ in range(_REACH):
+    for _ in range(reach):
         earlier = np.where(lines[0] == NO_ROW, NO_ROW, corpus.before[lines[0]])
         later = np.where(lines[-1] == NO_ROW, NO_ROW, corpus.after[lines[-1]])
         lines = [earlier, *lines, later]

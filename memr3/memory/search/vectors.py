@@ -63,13 +63,16 @@ class Vectors:
 
     def standardised(self, query: Vector, rows: Rows) -> Vector:
         """Cosines in standard deviations from this user's mean. No vector counts as the mean."""
-        sample = self.cosines(query, np.arange(0, self._size, 1 + self._size // _SAMPLE))
-        sample = sample[sample != 0]
-        found = self.cosines(query, rows)
+        sample, found = self._sample(query), self.cosines(query, rows)
         if len(sample) < 2:
             return np.zeros_like(found)
         scores: Vector = (found - sample.mean()) / max(sample.std(), 1e-6) * (found != 0)
         return scores
+
+    def floor(self, query: Vector) -> float:
+        """The cosine of a query with a text that has nothing to do with it."""
+        sample = np.sort(self._sample(query))
+        return float(sample[len(sample) // 5]) if len(sample) else 0.0
 
     def nearest(self, query: Vector, count: int, among: Rows | None = None) -> Rows:
         """The closest rows, in no order. Among many, one bit a dimension picks a shortlist."""
@@ -86,6 +89,10 @@ class Vectors:
         if len(rows) <= count:
             return rows
         return rows[np.argpartition(self.cosines(query, rows), -count)[-count:]]
+
+    def _sample(self, query: Vector) -> Vector:
+        sample = self.cosines(query, np.arange(0, self._size, 1 + self._size // _SAMPLE))
+        return np.asarray(sample[sample != 0])
 
     def _sign_codes(self) -> NDArray[np.uint8]:
         """Signs are taken around the mean, since some models' vectors all point one way."""
