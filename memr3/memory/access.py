@@ -2,11 +2,15 @@
 
 import os
 import threading
+import time
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Protocol, TypeVar
 
 from memr3.errors import StoreError
+from memr3.memory.arguments import whole_number
+from memr3.memory.sizes import size_of
 from memr3.memory.storage.protocol import (
     SHORT_WAIT,
     CannotWriteError,
@@ -20,7 +24,16 @@ from memr3.text import words
 
 T = TypeVar("T")
 
-_MOST_CACHED_USERS = 64
+_CACHE_BYTES = 1_000_000_000
+_WEIGHING_SHARE = 0.03  # of the time spent in a user's views
+
+
+def cache_limit(given: int | None) -> int:
+    """Check a limit in bytes. With None, it is MEMR3_CACHE_BYTES or the default."""
+    if given is not None:
+        return whole_number(given, "cache_bytes", 0)
+    text = os.environ.get("MEMR3_CACHE_BYTES", "").strip() or str(_CACHE_BYTES)
+    return whole_number(int(text) if text.isdecimal() else text, "MEMR3_CACHE_BYTES", 0)
 
 
 class Cached(Protocol):
@@ -38,6 +51,9 @@ class _UserCache:
         self.lock = threading.RLock()
         self.epoch: tuple[int, int] | None = None  # with the user's key
         self.parts: dict[type, tuple[int, Any]] = {}  # each with the revision that it has reached
+        self.revision = 0
+        self.size = 0  # bytes, as last weighed
+        self.until_weighing = 0.0  # seconds of use. It grows only by spending time on loading
 
 
 class UserView:
@@ -45,9 +61,10 @@ class UserView:
 
     def __init__(self, snapshot: Snapshot, user: User, cache: _UserCache) -> None:
         self.snapshot, self.user, self._parts = snapshot, user, cache.parts
-        if cache.epoch != (user.key, user.epoch):
+        # A revision falls only when a server goes back to a backup, or over to a late standby.
+        if cache.epoch != (user.key, user.epoch) or user.revision < cache.revision:
             cache.parts.clear()
-            cache.epoch = user.key, user.epoch
+        cache.epoch, cache.revision = (user.key, user.epoch), user.revision
 
     def cached(self, kind: type[C]) -> C:
         part: C
@@ -61,8 +78,8 @@ class UserView:
 class Access:
     """Runs a function in a transaction. If it meets a damaged index, that is rebuilt first."""
 
-    def __init__(self, storage: Storage) -> None:
-        self.storage = storage
+    def __init__(self, storage: Storage, cache_bytes: int = _CACHE_BYTES) -> None:
+        self.storage, self._cache_bytes = storage, cache_bytes
         self._start_caches()
 
     def read(self, work: Callable[[Snapshot], T]) -> T:
@@ -121,21 +138,41 @@ class Access:
             ) from error
 
     def drop_cache(self, name: str) -> None:
-        self._caches.pop(name, None)
+        with self._own_lock():
+            if cache := self._caches.pop(name, None):
+                self.cached_bytes -= cache.size
 
     @contextmanager
     def _cache(self, name: str) -> Iterator[_UserCache]:
+        with self._own_lock():
+            cache = self._caches[name] = self._caches.get(name) or _UserCache()
+            self._caches.move_to_end(name)
+        with cache.lock:
+            start = time.perf_counter()
+            try:
+                yield cache
+            finally:
+                cache.until_weighing -= (end := time.perf_counter()) - start
+                if cache.until_weighing <= 0:
+                    self._note_size(name, cache, size_of(cache.parts))
+                    cache.until_weighing = (time.perf_counter() - end) / _WEIGHING_SHARE
+
+    def _note_size(self, name: str, cache: _UserCache, size: int) -> None:
+        """Drop the least recently used caches until the rest fit. The latest always stays."""
+        with self._own_lock():
+            if self._caches.get(name) is cache:
+                self.cached_bytes += size - cache.size
+                cache.size = size
+            while self.cached_bytes > self._cache_bytes and len(self._caches) > 1:
+                self.cached_bytes -= self._caches.popitem(last=False)[1].size
+
+    def _own_lock(self) -> "threading.Lock":
         if self._pid != os.getpid():  # the parent's threads may have held the locks
             self._start_caches()
-        with self._lock:
-            known = self._caches.pop(name, None)
-            cache = self._caches[name] = known or _UserCache()
-            for oldest in list(self._caches)[:-_MOST_CACHED_USERS]:
-                self.drop_cache(oldest)
-        with cache.lock:
-            yield cache
+        return self._lock
 
     def _start_caches(self) -> None:
-        self._caches: dict[str, _UserCache] = {}  # the most recently used last
+        self._caches: OrderedDict[str, _UserCache] = OrderedDict()  # the most recently used last
+        self.cached_bytes = 0
         self._lock = threading.Lock()
         self._pid = os.getpid()

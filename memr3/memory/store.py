@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from memr3.errors import InputError, MemR3Warning
 from memr3.memory import edits, export, snippets
-from memr3.memory.access import Access
+from memr3.memory.access import Access, cache_limit
 from memr3.memory.arguments import (
     as_path,
     id_list,
@@ -56,16 +56,17 @@ _log = logging.getLogger(__name__)
 
 
 class Memory:
-    """Messages in one SQLite file, searched by words and by meaning. Safe from several threads.
+    """Messages, searched by words and by meaning. Safe from several threads and processes.
 
     Args:
-        path: The file, which is made if need be. With none, the store is in RAM.
+        path: A SQLite file, made if need be, or a postgresql:// URL. With none, it is in RAM.
         embeddings: "auto" (what the file was made with, else the default model), None for words
             only, "default", "multilingual", or any LangChain `Embeddings`.
         reranker: A function from a query and texts to scores, such as `models.CrossEncoder()`.
         layers: What a search covers besides messages and the facts set by hand: any of "facts",
             "links", "summaries" and "profile".
         forgetting: The days in which a message that is never recalled fades to 37% of its strength.
+        cache_bytes: The RAM for searched users' rows. By default `MEMR3_CACHE_BYTES`, else 1 GB.
 
     Wherever `user` is left out, it is the one user named "default". Only `export` then
     covers all users. `session`, `since`, `until`, `speaker` and `where` are filters, and a message
@@ -83,8 +84,9 @@ class Memory:
         reranker: Reranker | None = None,
         layers: Iterable[str] | str | None = None,
         forgetting: float | None = None,
+        cache_bytes: int | None = None,
     ) -> None:
-        names = checked_layers(layers)
+        names, limit = checked_layers(layers), cache_limit(cache_bytes)
         days = None if forgetting is None else fading.checked_days(forgetting)
         self._storage = open_storage(path)
         try:
@@ -92,7 +94,7 @@ class Memory:
         except BaseException:
             self._storage.close()
             raise
-        self._access = Access(self._storage)
+        self._access = Access(self._storage, limit)
         self._searcher = Searcher(self._access, self._embedder, reranker)
         self._stack = Stack(self._access, names, days, ranking=(embeddings, reranker))
         self.facts = Facts(self._access)

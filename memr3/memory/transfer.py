@@ -1,0 +1,176 @@
+"""Copying one store into another, of either engine, with its vectors.
+
+Each batch commits alone and skips what the target has, so a copy resumes by starting again.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from memr3.errors import InputError, StoreError
+from memr3.memory import snippets
+from memr3.memory.storage.protocol import (
+    ALL_KEYED,
+    PART_BITS,
+    PART_MASK,
+    Filter,
+    NewRecord,
+    Snapshot,
+    Storage,
+    StoredMessage,
+    Transaction,
+    User,
+)
+from memr3.messages import Message
+
+_BATCH = 1000
+_EMBEDDER, _WORDS_ONLY = "embedder", "null"
+
+
+@dataclass
+class Transfer:
+    """Counts of users, messages, vectors, records and strengths, and what the user should know."""
+
+    in_source: Counter[str] = field(default_factory=Counter)
+    in_target: Counter[str] = field(default_factory=Counter)  # of those, as read back
+    warnings: list[str] = field(default_factory=list)
+
+
+def copy_store(
+    source: Storage, target: Storage, progress: Callable[[int, int], None] | None = None
+) -> Transfer:
+    """Add all that `source` holds to `target`, and check that it arrived."""
+    if source.name == target.name:
+        raise InputError(f"{source.name} is both the source and the target. Name another target.")
+    with source.read() as snapshot:
+        users, settings = snapshot.users(), snapshot.settings()
+        total = sum(len(snapshot.message_keys(user, Filter())) for user in users)
+    if not users:
+        raise InputError(f"the store at {source.name} is empty, so there is nothing to copy.")
+    report = Transfer()
+    with target.write() as tx:
+        _copy_settings(settings, tx, report)
+
+    def advance() -> None:
+        if progress:
+            progress(report.in_source["messages"], total)
+
+    for name in (user.name for user in users):
+        with source.read() as snapshot:
+            if user := snapshot.user(name):
+                _UserCopy(snapshot, user, target, report).run(advance)
+    if missing := report.in_source - report.in_target:
+        lacking = ", ".join(f"{count:,} of the {kind}" for kind, count in missing.items())
+        raise StoreError(
+            f"the copy lacks {lacking}: the target holds other text under the same ids, or changed "
+            "meanwhile. The rest is copied. Copy into a new store, or forget those messages there."
+        )
+    return report
+
+
+def _copy_settings(theirs: dict[str, str], tx: Transaction, report: Transfer) -> None:
+    embedder, held = theirs.pop(_EMBEDDER, None), tx.setting(_EMBEDDER)
+    if embedder is not None and held in (None, _WORDS_ONLY):
+        tx.save_setting(_EMBEDDER, embedder)
+    elif embedder not in (None, _WORDS_ONLY, held):
+        raise StoreError(
+            "the two stores' vectors were made by different embedders. Copy into a new store, "
+            "or move the messages with memr3 export and memr3 import."
+        )
+    theirs.pop(ALL_KEYED, None)
+    tx.save_setting(ALL_KEYED, "")  # so that the next `index` looks
+    ours = tx.settings()
+    if ours.keys().isdisjoint(theirs):
+        for name, value in theirs.items():
+            tx.save_setting(name, value)
+    elif not theirs.items() <= ours.items():
+        report.warnings.append("the target has API keys of its own, so none were copied.")
+
+
+class _UserCopy:
+    def __init__(self, source: Snapshot, user: User, target: Storage, report: Transfer) -> None:
+        self._source, self._user, self._target, self._report = source, user, target, report
+        self._keys: dict[int, int] = {}  # each message's key in the target, by its key here
+        self._embedded: list[int] = []  # the target's passages that should have a vector
+
+    def run(self, advance: Callable[[], None]) -> None:
+        source, user, counts = self._source, self._user, self._report.in_source
+        keys = source.message_keys(user, Filter())
+        for start in range(0, len(keys), _BATCH):
+            messages = list(snippets.by_key(source, user, keys[start : start + _BATCH]))
+            with self._target.write() as tx:
+                twin = tx.ensure_user(user.name)
+                self._copy_messages(tx, twin, messages)
+                self._copy_vectors(tx, twin, messages)
+            counts["messages"] += len(messages)
+            advance()
+        records, strengths = _records(source, user), source.strengths(user, None)
+        counts.update(users=1, records=len(records), strengths=len(strengths))
+        records = [
+            NewRecord(kind, body, frozenset(self._keys[key] for key in sources))
+            for kind, body, sources in records
+            if all(key in self._keys for key in sources)
+        ]
+        strengths = {self._keys[key]: one for key, one in strengths.items() if key in self._keys}
+        with self._target.write() as tx:
+            twin = tx.ensure_user(user.name)
+            held, new = Counter(_records(tx, twin)), []
+            for record in records:
+                held[record] -= 1
+                new += [record] * (held[record] < 0)
+            tx.add_records(twin, new)
+            tx.save_strengths(twin, strengths | tx.strengths(twin, None))
+            tx.drop_answers(twin)
+        with self._target.read() as copied:
+            if there := copied.user(user.name):
+                arrived = set(copied.message_keys(there, Filter())) & {*self._keys.values()}
+                self._report.in_target.update(
+                    users=1,
+                    messages=len(arrived),
+                    vectors=len(self._embedded) - len(copied.unembedded(there, self._embedded)),
+                    records=(Counter(records) & Counter(_records(copied, there))).total(),
+                    strengths=len(copied.strengths(there, list(strengths))),
+                )
+
+    def _copy_messages(self, tx: Transaction, twin: User, batch: Sequence[StoredMessage]) -> None:
+        known = tx.keys_by_id(twin, [message.id for message in batch])
+        held = tx.messages_by_key(twin, known.values())
+        if new := [_as_given(message) for message in batch if message.id not in known]:
+            tx.add_messages(twin, new)
+            known |= tx.keys_by_id(twin, [str(message.id) for message in new])
+        for message in batch:
+            if held.get(key := known[message.id], message).text == message.text:
+                self._keys[message.key] = key
+
+    def _copy_vectors(self, tx: Transaction, twin: User, batch: Sequence[StoredMessage]) -> None:
+        """Opening a store brings its passages up to date, so both cut a text in the same places."""
+        after, last = (batch[0].key << PART_BITS) - 1, batch[-1].key << PART_BITS | PART_MASK
+        while after < last and (page := self._source.vectors(self._user, after, _BATCH)):
+            after, vectors = page[-1][0], {key: vector for key, vector in page if key <= last}
+            moved = {
+                key: self._keys[key >> PART_BITS] << PART_BITS | key & PART_MASK
+                for key in vectors
+                if key >> PART_BITS in self._keys
+            }
+            token_keys = self._source.token_keys(self._user, moved)
+            tx.add_vectors(twin, {there: vectors[key] for key, there in moved.items()})
+            tx.add_token_keys(twin, {moved[key]: its for key, its in token_keys.items()})
+            self._report.in_source["vectors"] += len(vectors)
+            self._embedded += moved.values()
+
+
+def _as_given(message: StoredMessage) -> Message:
+    time = datetime.fromisoformat(message.time) if message.time else None
+    metadata = snippets.metadata_of(message)
+    return Message(message.text, message.id, message.speaker, time, message.session, metadata)
+
+
+def _records(snapshot: Snapshot, user: User) -> list[NewRecord]:
+    """Of every kind, oldest first."""
+    found = {
+        key: NewRecord(kind, body, frozenset(source.key for source in sources))
+        for kind in snapshot.record_counts(user)
+        for key, body, sources in snapshot.records(user, kind)
+    }
+    return [found[key] for key in sorted(found)]
