@@ -9,6 +9,7 @@ import memr3  # noqa: F401  first, since it switches onnxruntime's telemetry off
 
 # isort: split
 import overhead
+import postgres
 import rivals
 import scaling
 import searching
@@ -34,8 +35,12 @@ BENCHMARKS = {
     "where": scaling.where,
     "http": serving.overhead,
     "failover": serving.failover,
+    "pg-search": postgres.warm_search,
+    "pg-first": postgres.first_search,
+    "pg-import": postgres.importing,
     "shortlist": shortlist.recall,
     "rivals": rivals.compare,
+    "pg-turns": postgres.chat_turns,
 }
 
 if __name__ == "__main__":

@@ -25,7 +25,9 @@ from memr3.text import words
 T = TypeVar("T")
 
 _CACHE_BYTES = 1_000_000_000
-_WEIGHING_SHARE = 0.03  # of the time spent in a user's views
+# A cache does most of its loading in its first views, so it is weighed after each of those. Later,
+# weighing gets this share of the time that the user's views take.
+_FIRST_VIEWS, _WEIGHING_SHARE = 8, 0.03
 
 
 def cache_limit(given: int | None) -> int:
@@ -53,7 +55,8 @@ class _UserCache:
         self.parts: dict[type, tuple[int, Any]] = {}  # each with the revision that it has reached
         self.revision = 0
         self.size = 0  # bytes, as last weighed
-        self.until_weighing = 0.0  # seconds of use. It grows only by spending time on loading
+        self.views = 0  # in this epoch
+        self.until_weighing = 0.0  # seconds of use
 
 
 class UserView:
@@ -64,6 +67,8 @@ class UserView:
         # A revision falls only when a server goes back to a backup, or over to a late standby.
         if cache.epoch != (user.key, user.epoch) or user.revision < cache.revision:
             cache.parts.clear()
+            cache.views = 0
+        cache.views += 1
         cache.epoch, cache.revision = (user.key, user.epoch), user.revision
 
     def cached(self, kind: type[C]) -> C:
@@ -153,7 +158,7 @@ class Access:
                 yield cache
             finally:
                 cache.until_weighing -= (end := time.perf_counter()) - start
-                if cache.until_weighing <= 0:
+                if cache.views <= _FIRST_VIEWS or cache.until_weighing <= 0:
                     self._note_size(name, cache, size_of(cache.parts))
                     cache.until_weighing = (time.perf_counter() - end) / _WEIGHING_SHARE
 

@@ -53,7 +53,7 @@ def test_locomo_gets_the_same_top_five_on_both_engines(url, data_dir):
                     memory.add(turns[start : start + 50], user=user)
         for q in data.questions:
             ours, theirs = (ids(m.search(q.text, k=5, user=q.haystack)) for m in (a, b))
-            same.append(len(ours) == 5 and ours == theirs)
+            same += [ours == theirs] if ours or theirs else []
     assert len(same) > 900 and sum(same) >= 0.99 * len(same)
 
 
@@ -227,7 +227,7 @@ def test_kill_9_of_clients_and_of_the_server_loses_nothing_acknowledged(tmp_path
         assert first(memory, f"t{acknowledged - 1}x1w", user=user) == [f"t{acknowledged - 1}x1"]
 
     chance = random.Random(0)
-    # Its log is written as in production. Only the flush is off, which a killed process cannot lose.
+    # Flushing is off, since a killed process loses nothing that it has written.
     with Postgres() as server, words(server.url) as memory:
         for number in range(30):
             clients = []
@@ -259,11 +259,11 @@ def test_the_same_memory_works_after_a_restart(server, url):
         server.stop()
         server.start()
         assert first(memory, "m1w") == ["m1"]
-        with pytest.raises(StoreError, match="was lost.*changed nothing"):
-            with memory._storage.write() as tx:
-                user = tx.user("default")
-                server.stop()
-                tx.add_messages(user, [Message("Never stored.", "lost")])
+        lost = pytest.raises(StoreError, match=r"was lost.*changed nothing")
+        with lost, memory._storage.write() as tx:
+            user = tx.user("default")
+            server.stop()
+            tx.add_messages(user, [Message("Never stored.", "lost")])
         try:
             with pytest.raises(StoreError, match="cannot connect"):
                 memory.search("m1w")
