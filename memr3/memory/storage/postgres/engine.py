@@ -43,7 +43,9 @@ class PostgresStorage:
                 if several_users:  # they take turns, so that no two lock users in opposite orders
                     turn = f"memr3 users {link.address.schema}"
                     link.script("SELECT pg_advisory_xact_lock(hashtext(%s))", turn)
-                yield PostgresTransaction(link)
+                yield (tx := PostgresTransaction(link))
+                for step in list(tx.before_commit.values()):
+                    step()
                 if not link.has_begun:  # the caller wants to know whether it could write
                     link.script("DELETE FROM users WHERE false")
         finally:

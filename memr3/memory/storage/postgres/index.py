@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from memr3.memory.ingest.passages import passages_of
 from memr3.memory.storage.postgres.link import listed
-from memr3.memory.storage.postgres.postings import MOST_UNPOSTED, PostingTables, spaced
+from memr3.memory.storage.postgres.postings import PostingTables, spaced
 from memr3.memory.storage.protocol import (
     PART_BITS,
     PART_MASK,
@@ -25,24 +25,20 @@ _NO_VECTOR = """NOT EXISTS (SELECT FROM vectors v
 class IndexTables(PostingTables):
     def index(self, user: User, messages: Iterable[StoredMessage]) -> None:
         """Of new messages, ascending, or of one that has just been unindexed."""
-        rows, words = [], []
-        for m in messages:
-            for part, *figures, terms in passages_of(m.text):
-                key = m.key << PART_BITS | part
-                rows.append(
-                    (user.key, key, m.instant, *figures, m.session, m.speaker, spaced(terms))
-                )
-                words.append((key, terms))
+        rows = [
+            (user.key, key + part, m.instant, *figures, m.session, m.speaker, spaced(terms))
+            for m, key in ((m, m.key << PART_BITS) for m in messages)
+            for part, *figures, terms in passages_of(m.text)
+        ]
         self.link.copy("passages", "int8 int8 float8 int4 int4 int4 int4 text text text", rows)
         [(through, unposted)] = self.rows(
             """UPDATE users SET revision = revision + 1, unembedded = unembedded + $2,
                unposted = unposted + $2 WHERE key = $1 RETURNING posted_through, unposted""",
             *(user.key, len(rows)),
         )
-        if earlier := [passage for passage in words if passage[0] <= through]:
+        if earlier := [(key, row[-1]) for row in rows if (key := row[1]) <= through]:
             self.post(user, earlier)
-        if unposted >= MOST_UNPOSTED:
-            self.post_new(user, words[len(earlier) :])
+        self.note_unposted(user, unposted)
 
     def unindex(self, user: User, messages: Collection[int]) -> int:
         """Return how many of their passages had no vector."""

@@ -6,7 +6,7 @@ searched by their own `terms`, and once there are enough of them they are posted
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from memr3.memory.storage.postgres.link import listed
 from memr3.memory.storage.postgres.tables import Tables, digest_of
 from memr3.memory.storage.protocol import Keys, User
 
-MOST_UNPOSTED = 256
+_SHORTEST_RUN, _LONGEST_RUN = 256, 20_000  # passages
 _LONGEST_TERM = 500  # characters that surely fit an index entry
 _UNPOSTED = """FROM passages WHERE user_key = $1
                AND key > (SELECT posted_through FROM users WHERE key = $1)"""
@@ -60,21 +60,26 @@ class PostingTables(Tables):
         )
         return np.array([key for (key,) in rows], np.int64)
 
-    def post_new(self, user: User, added: Sequence[tuple[int, list[str]]] = ()) -> None:
-        """Post all that is unposted. `added` are the newest of those, which need not be read."""
-        query = f"SELECT key, terms {_UNPOSTED} AND key < $2 ORDER BY key"
-        rows = self.rows(query, user.key, added[0][0] if added else 2**63 - 1)
-        if passages := [*((key, terms.split()) for key, terms in rows), *added]:
-            self.post(user, passages)
-            query = "UPDATE users SET posted_through = $2, unposted = 0 WHERE key = $1"
-            self.rows(query, user.key, passages[-1][0])
+    def note_unposted(self, user: User, count: int) -> None:
+        """A long import posts in long runs, which share rows among more passages."""
+        if count >= _LONGEST_RUN:
+            self._post_new(user)
+        elif count >= _SHORTEST_RUN:
+            self.before_commit[user.key] = partial(self._post_new, user)
 
-    def post(self, user: User, passages: Iterable[tuple[int, list[str]]]) -> None:
-        """Each has its key, ascending, and its terms."""
+    def _post_new(self, user: User) -> None:
+        self.before_commit.pop(user.key, None)
+        if rows := self.rows(f"SELECT key, terms {_UNPOSTED} ORDER BY key", user.key):
+            self.post(user, rows)
+            query = "UPDATE users SET posted_through = $2, unposted = 0 WHERE key = $1"
+            self.rows(query, user.key, rows[-1][0])
+
+    def post(self, user: User, passages: Iterable[tuple[int, str]]) -> None:
+        """Each has its key, ascending, and its `terms`."""
         found: defaultdict[str, list[bytes]] = defaultdict(list)
         for key, terms in passages:
             packed = key.to_bytes(8)
-            for term in terms:
+            for term in terms.split():
                 found[term].append(packed)
         self._save(user, ((_entry(term), b"".join(found[term])) for term in sorted(found)))
 
@@ -86,10 +91,10 @@ class PostingTables(Tables):
                AND last >= $3 AND first <= $4 RETURNING term, passages""",
             *(user.key, " ".join(terms), min(passages), max(passages)),
         )
-        gone, kept = {key.to_bytes(8) for key in passages}, []
+        gone, kept = np.array(sorted(passages)), []
         for term, packed in rows:
-            keys = (packed[at : at + 8] for at in range(0, len(packed), 8))
-            if rest := b"".join(key for key in keys if key not in gone):
+            keys = np.frombuffer(packed, ">i8")
+            if rest := keys[gone.take(gone.searchsorted(keys), mode="clip") != keys].tobytes():
                 kept.append((term, rest))
         if kept:
             self._save(user, kept)

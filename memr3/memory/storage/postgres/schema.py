@@ -70,6 +70,7 @@ CREATE TABLE postings (
     passages bytea NOT NULL,
     PRIMARY KEY (user_key, term, last)
 );
+ALTER TABLE postings ALTER passages SET STORAGE EXTERNAL;
 
 -- Unit vectors, as little-endian 16-bit floats, which do not compress.
 CREATE TABLE vectors (user_key bigint, passage bigint, vector bytea NOT NULL,

@@ -1,5 +1,6 @@
 """Settings and users, on which the other tables build. A writer locks its user's row."""
 
+from collections.abc import Callable
 from hashlib import sha256
 
 from memr3.memory.storage.postgres.link import Link
@@ -16,8 +17,10 @@ class Tables:
     def __init__(self, link: Link) -> None:
         self.link, self.rows = link, link.rows
         self._settings_read: dict[str, str | None] = {}
+        self.before_commit: dict[int, Callable[[], None]] = {}  # by user key
 
     def rollback(self) -> None:
+        self.before_commit.clear()
         self.link.release()
 
     def setting(self, name: str) -> str | None:
