@@ -34,11 +34,12 @@ def new_server():
 
 
 def clone(server, name, count):
-    """Add the users "`name` 1" and so on. Their rows are interleaved, as chats leave them."""
+    """Add the users "`name`/1" and so on. Their rows are interleaved, as chats leave them."""
     server.sql(
         f"""INSERT INTO users (digest, name, posted_through, unposted)
-            SELECT left(encode(sha256(copy::bytea), 'hex'), 32)::uuid, copy, posted_through, unposted
-            FROM users, generate_series(1, {count}) n, concat(name, ' ', n) copy
+            SELECT left(encode(sha256(copy::bytea), 'hex'), 32)::uuid, copy,
+                posted_through, unposted
+            FROM users, generate_series(1, {count}) n, concat(name, '/', n) copy
             WHERE name = '{name}'"""
     )
     for table in _TABLES:
@@ -48,7 +49,7 @@ def clone(server, name, count):
         )
         server.sql(
             f"""INSERT INTO {table} SELECT unnest(ARRAY(
-                    SELECT key FROM users WHERE name LIKE '{name} %')), {columns}
+                    SELECT key FROM users WHERE name LIKE '{name}/%')), {columns}
                 FROM {table} t WHERE user_key = (SELECT key FROM users WHERE name = '{name}')"""
         )
 
@@ -76,7 +77,7 @@ def first_search():
         asked = iter(questions(1000))
 
         def search(number):
-            memory.search(next(asked), user=f"user {number}")
+            memory.search(next(asked), user=f"user/{number}")
 
         numbers = range(1, SIZE // 100, max(1, SIZE // 4000))
         first, *_, warm = side_by_side(numbers, *[search] * 20)
@@ -161,7 +162,8 @@ def _fill(server, chats, data):
     with connect(server.admin_url, autocommit=True) as db:
         db.execute(
             f"""INSERT INTO mem0 SELECT gen_random_uuid(), vector, jsonb_set(payload, '{{user_id}}',
-                to_jsonb(concat(payload->>'user_id', ' ', generate_series(1, {copies})))) FROM mem0"""
+                to_jsonb(concat(payload->>'user_id', '/', generate_series(1, {copies}))))
+                FROM mem0"""
         )
         db.execute("CREATE INDEX ON mem0 ((payload->>'user_id'))")
         db.execute("VACUUM ANALYZE")

@@ -14,6 +14,7 @@ from itertools import count
 import pytest
 
 from memr3 import Memory, MemR3
+from memr3.cli import main
 from memr3.errors import InputError, StoreError
 from memr3.eval.datasets import load
 from memr3.memory.storage import open_storage
@@ -73,6 +74,21 @@ def test_it_works_through_pgbouncer_in_transaction_mode(server, url, tmp_path):
             assert memory.import_file(write_export(tmp_path / "a.jsonl", chat(300))).added == 300
             assert memory.index(rebuild=True) == 344
             memory.purge()
+
+
+def test_the_command_takes_a_url_and_never_prints_its_password(url, tmp_path, capsys):
+    def run(*arguments):
+        with pytest.raises(SystemExit) as ended:
+            main([*map(str, arguments), "--db", url, "--no-embeddings"])
+        out, err = capsys.readouterr()
+        assert not ended.value.code and PASSWORD not in out + err
+        return out
+
+    run("import", write_export(tmp_path / "chat.jsonl", chat(5)))
+    assert "m3w" in run("ask", "What about m3w?") and "m3w" in run("show", "m3")
+    assert "postgresql://" in run("list")
+    run("forget", "m3")
+    assert "log, backups" in run("purge") and "m3w" not in run("export")
 
 
 def test_a_change_in_one_process_is_seen_by_the_next_search_of_another(url):
