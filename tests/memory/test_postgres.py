@@ -86,7 +86,7 @@ def test_the_command_takes_a_url_and_never_prints_its_password(url, tmp_path, ca
 
     run("import", write_export(tmp_path / "chat.jsonl", chat(5)))
     assert "m3w" in run("ask", "What about m3w?") and "m3w" in run("show", "m3")
-    assert "postgresql://" in run("list")
+    assert "5 messages" in run("list")
     run("forget", "m3")
     assert "log, backups" in run("purge") and "m3w" not in run("export")
 

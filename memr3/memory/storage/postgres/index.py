@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from memr3.memory.ingest.passages import passages_of
-from memr3.memory.storage.postgres.link import listed
+from memr3.memory.storage.postgres.link import Row, listed
 from memr3.memory.storage.postgres.postings import PostingTables, spaced
 from memr3.memory.storage.protocol import (
     PART_BITS,
@@ -25,7 +25,7 @@ _NO_VECTOR = """NOT EXISTS (SELECT FROM vectors v
 class IndexTables(PostingTables):
     def index(self, user: User, messages: Iterable[StoredMessage]) -> None:
         """Of new messages, ascending, or of one that has just been unindexed."""
-        rows = [
+        rows: list[Row] = [
             (user.key, key + part, m.instant, *figures, m.session, m.speaker, spaced(terms))
             for m, key in ((m, m.key << PART_BITS) for m in messages)
             for part, *figures, terms in passages_of(m.text)
