@@ -22,3 +22,12 @@ class Message(NamedTuple):
 def mended(text: str) -> str:
     """With "?" for each half of a surrogate pair, which UTF-8 cannot hold."""
     return text.encode(errors="replace").decode()
+
+
+def depth_of(value: Any) -> int:
+    """How many levels of dicts and lists it has."""
+    depth, level = 0, [value]
+    while level := [one for one in level if isinstance(one, dict | list | tuple)]:
+        level = [part for one in level for part in (one.values() if isinstance(one, dict) else one)]
+        depth += 1
+    return depth

@@ -7,6 +7,7 @@ from math import isnan, nan
 from typing import Any, NamedTuple
 
 from memr3.errors import InputError
+from memr3.messages import DEEPEST_METADATA, depth_of
 
 Where = Mapping[str, Any]
 
@@ -50,6 +51,8 @@ def conditions(where: Any) -> tuple[Condition, ...]:
         raise InputError(f"where is {where!r:.60}. Give a dict, such as {_EXAMPLE}.")
     try:
         plain = json.loads(json.dumps(dict(where), allow_nan=False))
+        if depth_of(plain) > DEEPEST_METADATA + 2:  # an operator and its list add two levels
+            raise InputError("where is nested deeper than any metadata can be. Flatten it.")
         return tuple(_flattened(plain, ()))
     except InputError:
         raise

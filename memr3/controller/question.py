@@ -95,5 +95,5 @@ def _turn(turn: Any) -> tuple[str, str]:
             'pairs, strings, or dicts with "role" and "content".'
         )
     if isinstance(content, list):
-        content = " ".join(b.get("text", "") if isinstance(b, Mapping) else str(b) for b in content)
+        content = " ".join(str(b.get("text", "") if isinstance(b, Mapping) else b) for b in content)
     return ROLES.get(str(speaker), str(speaker or "user")), str(content or "")

@@ -93,6 +93,11 @@ def test_an_answer_comes_whole_or_as_events(ana):
     assert ana.post("ask", json=SISTER | {"since": "soon"}, headers=EVENTS).status_code == 422
 
 
+def test_history_may_hold_odd_parts(ana):
+    reply = ana.post("ask", json=SISTER | {"history": [{"content": [{"text": 1}]}]})
+    assert "Rita" in reply.json()["text"]
+
+
 def test_standing(ana):
     said = {"role": "user", "content": "From now on, always answer in French."}
     ana.post("messages", json={"messages": [said]})
@@ -151,6 +156,7 @@ def test_only_a_plain_delete_erases_a_user(server, ana):
         ("ask", SISTER | {"model": "other"}, "model"),
         ("ask", {"question": "a" * (limits.QUESTION_CHARACTERS + 1)}, "10000"),
         ("ask", SISTER | {"max_rounds": limits.ROUNDS + 1}, "max_rounds"),
+        ("ask", SISTER | {"where": json.loads('{"a":' * 400 + "1" + "}" * 400)}, "nested"),
         ("ask", {"question": " "}, "empty"),
         ("search", {"query": "x", "k": limits.HITS + 1}, "200"),
         ("search", {"query": "x", "sesion": "march"}, "sesion"),

@@ -11,7 +11,7 @@ from typing import Any
 
 from memr3.errors import InputError
 from memr3.memory.ingest.tool_calls import in_words
-from memr3.messages import DEEPEST_METADATA, ROLES, Message
+from memr3.messages import DEEPEST_METADATA, ROLES, Message, depth_of
 from memr3.times import parse_time
 from memr3.types import Snippet
 
@@ -132,14 +132,6 @@ def _checked_json(metadata: dict[str, Any]) -> dict[str, Any]:
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"its metadata is not JSON ({error}). Use plain values.") from None
     text.encode()
-    if len(text) > 2 * DEEPEST_METADATA and _depth(metadata) > DEEPEST_METADATA:
+    if len(text) > 2 * DEEPEST_METADATA and depth_of(metadata) > DEEPEST_METADATA:
         raise InputError(f"its metadata is nested more than {DEEPEST_METADATA} deep. Flatten it.")
     return metadata
-
-
-def _depth(value: Any) -> int:
-    depth, level = 0, [value]
-    while level := [one for one in level if isinstance(one, dict | list | tuple)]:
-        level = [part for one in level for part in (one.values() if isinstance(one, dict) else one)]
-        depth += 1
-    return depth
