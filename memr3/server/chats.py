@@ -9,7 +9,7 @@ from memr3.memory.access import UserView
 from memr3.memory.layers.timeline import moment
 from memr3.memory.storage.protocol import Filter, Snapshot, User
 from memr3.memory.store import Memory
-from memr3.printable import one_line
+from memr3.printable import chat_title, one_line
 from memr3.types import Snippet
 
 _OPENING = 200  # characters
@@ -59,16 +59,11 @@ class _Chats:
         is_new_speaker = said.speaker and said.speaker not in chat.speakers
         self.by_session[said.session] = replace(
             chat,
-            title=chat.title or title_of(said),
+            title=chat.title or chat_title(said),
             last=max(chat.last, said.time, key=moment),
             messages=chat.messages + 1,
             speakers=chat.speakers | {str(said.speaker): None} if is_new_speaker else chat.speakers,
         )
-
-
-def title_of(message: Snippet) -> str | None:
-    title = message.metadata.get("title")
-    return title if isinstance(title, str) and title.strip() else None
 
 
 def chats(memory: Memory, user: str) -> list[Chat]:

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
 from memr3.memory.storage.protocol import Filter
+from memr3.printable import chat_title
 from memr3.server import chats, schemas
 from memr3.server.events import Events, event_response
 from memr3.server.gate import Caller, cookie_name
@@ -78,7 +79,7 @@ class Visit:
         return f"/messages/{quote(message.id, safe='')}"
 
     def show(self, template: str, **values: Any) -> Response:
-        return html_response(template, {"visit": self, "title_of": chats.title_of, **values})
+        return html_response(template, {"visit": self, "chat_title": chat_title, **values})
 
 
 async def _visit(request: Request) -> Visit:

@@ -206,6 +206,7 @@ def test_every_screen_keeps_text_as_text_fits_a_phone_and_can_be_read(server, ta
             contrast, element = tab.evaluate(LEAST_CONTRAST)
             assert contrast >= 4.5, (theme, element)
 
+    assert "\n    return sum" in ask(tab, "def total rows price").page.inner_text(".m-evidence")
     expect(ask(tab, "Who said zebra?")).to_contain_text("zebra")
     check()
     for path in "/import", "/standing", "/search?q=zebra", "/chat?at=<img src=x>", "/chats":
