@@ -10,6 +10,7 @@ from memr3.memory.store import Memory
 
 _GATHER = 0.2  # seconds, so that a burst of messages is one batch
 _LOOK_AGAIN = 30.0  # seconds: other processes add messages too
+_LEFT_TO_SEARCH = 16  # passages: a search embeds so few itself, and does not wait for more
 _LAST_WORK = 5.0  # seconds at shutdown; the next start does the rest
 
 _log = logging.getLogger(__name__)
@@ -23,6 +24,7 @@ class Indexer:
     def __init__(self, memory: Memory) -> None:
         self.backlog = 0  # passages
         self._memory, self._deadline = memory, math.inf
+        memory._searcher.small_backlog = _LEFT_TO_SEARCH
         self._woken = threading.Event()
         self._thread = threading.Thread(target=self._run, name="memr3-indexer", daemon=True)
 

@@ -56,6 +56,7 @@ def test_the_docs_state_the_limits():
     assert [limit for limit in stated if limit not in DOCS] == []
 
 
+@pytest.mark.filterwarnings("ignore:.* passages are not embedded yet")
 def test_messages_are_embedded_after_the_reply_and_before_the_end(tmp_path):
     allowed = threading.Event()
 
@@ -66,12 +67,13 @@ def test_messages_are_embedded_after_the_reply_and_before_the_end(tmp_path):
 
     with Memory(tmp_path / "memory.db", embeddings=Held()) as memory:
         with on_thread(memory) as server, server.client_of("ana") as ana:
-            assert ana.post("messages", json={"messages": ["One"]}).json()["added"] == 1
+            assert ana.post("messages", json={"messages": ["One"] * 20}).json()["added"] == 20
+            assert ana.post("search", json={"query": "one"}).json()["messages"]
             assert list(memory.vectors(user="ana")) == []
             allowed.set()
             until(lambda: list(memory.vectors(user="ana")))
             ana.post("messages", json={"messages": ["Two"]})
-        assert len(list(memory.vectors(user="ana"))) == 2
+        assert len(list(memory.vectors(user="ana"))) == 21
 
 
 def test_a_store_made_for_words_stays_so(tmp_path):

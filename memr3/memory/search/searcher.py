@@ -39,6 +39,7 @@ class Searcher:
 
     def __init__(self, access: Access, embedder: Embedder, reranker: Reranker | None) -> None:
         self._access, self._embedder, self._reranker = access, embedder, reranker
+        self.small_backlog = SMALL_BACKLOG
 
     def search(self, search: Search) -> list[Snippet]:
         if search.is_listing:
@@ -59,7 +60,7 @@ class Searcher:
         if prepared is None or not self._embedder.ready():
             return None
         topic, missing, size = prepared
-        if len(missing) <= SMALL_BACKLOG:
+        if len(missing) <= self.small_backlog:
             storage = self._access.storage
             backlog.embed_for_search(storage, self._embedder, search.user, missing.tolist())
             return self._embedder.query(search.request.query, topic)
