@@ -219,7 +219,14 @@ def test_a_store_that_was_replaced_while_open_says_so(path):
             memory.add("y")
 
 
-@pytest.mark.parametrize("url", ["sqlite:///a.db", "mysql://ana:hunter2@db/x", "https://a.test/b"])
+@pytest.mark.parametrize(
+    "url",
+    [
+        *("sqlite:///a.db", "mysql://ana:hunter2@db/x", "https://a.test/b"),
+        *("host=db password=hunter2", "Host=db;Password=hunter2", "dbname=x"),
+        *("jdbc:postgresql://db/x?password=hunter2", "ana:hunter2@db/x"),
+    ],
+)
 @pytest.mark.parametrize("kind", [str, Path])
 def test_a_url_is_not_taken_for_a_path(tmp_path, monkeypatch, url, kind):
     monkeypatch.chdir(tmp_path)

@@ -9,7 +9,9 @@ from memr3.memory.arguments import as_path
 from memr3.memory.storage.protocol import Storage
 
 # One slash is enough, since `Path` folds the two. A single letter is a Windows drive.
-_URL = re.compile(r"\s*([A-Za-z][A-Za-z0-9+.-]+):[/\\]")
+_URL = re.compile(r"\s*(?:jdbc:)?([A-Za-z][A-Za-z0-9+.-]+):[/\\]")
+# Other ways to name a server: "host=db password=x", "Host=db;Password=x" and "ana:x@db/chat".
+_CONNECTION_STRING = re.compile(r"\s*(\w+=[^\s;/]*[\s;]+\w+=|dbname=|\w{2,}:[^/\\]+@.*/)")
 _POSTGRES = re.compile(r"\s*postgres(ql)?(\+\w+)?://", re.IGNORECASE)
 
 
@@ -29,5 +31,10 @@ def open_storage(location: str | os.PathLike[str] | None) -> Storage:
         raise InputError(
             f"the store's path is a {url[1]}:// URL. Give the path of a file, such as memory.db, "
             'or a str that starts with "postgresql://".'
+        )
+    if _CONNECTION_STRING.match(str(location)):
+        raise InputError(
+            "the store's path looks like a connection string. Write it as a URL, "
+            "postgresql://USER@HOST/DATABASE, or if it is a file, give its full path."
         )
     return SqliteStorage(as_path(location))
