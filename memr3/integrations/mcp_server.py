@@ -115,8 +115,13 @@ class _Tools:
         return self._operations().forget(**_given(ids=ids, session=session, where=where))
 
 
-def build_server(operations: Callable[[], Operations]) -> MCPServer[Any]:
-    """`operations` is called for each tool call, and decides whose memory that call reaches."""
+def build_server(
+    operations: Callable[[], Operations], explain: Callable[[Exception], str] = str
+) -> MCPServer[Any]:
+    """`operations` is called for each tool call, and decides whose memory that call reaches.
+
+    `explain` gives what the client is told of an error.
+    """
     server: MCPServer[Any] = MCPServer(
         "memr3", instructions=_INSTRUCTIONS, version=memr3.__version__, log_level="WARNING"
     )
@@ -127,7 +132,7 @@ def build_server(operations: Callable[[], Operations]) -> MCPServer[Any]:
         (_DELETES, [tools.correct, tools.forget]),
     ):
         for method in methods:
-            server.add_tool(_with_tool_errors(method), annotations=annotations)
+            server.add_tool(_with_tool_errors(method, explain), annotations=annotations)
     return server
 
 
@@ -136,7 +141,7 @@ def _given(**arguments: Any) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if value}
 
 
-def _with_tool_errors(method: Any) -> Callable[..., Any]:
+def _with_tool_errors(method: Any, explain: Callable[[Exception], str]) -> Callable[..., Any]:
     """The client sees the text of a `ToolError` only."""
 
     @wraps(method)
@@ -144,6 +149,6 @@ def _with_tool_errors(method: Any) -> Callable[..., Any]:
         try:
             return method(**arguments)
         except MemR3Error as error:
-            raise ToolError(str(error)) from error
+            raise ToolError(explain(error)) from error
 
     return tool

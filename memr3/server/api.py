@@ -1,5 +1,6 @@
 """The routes under /v1/users/{user}. Their docstrings are in /openapi.json."""
 
+import asyncio
 import hashlib
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -182,7 +183,7 @@ async def import_file(
     run = await receive_file(request, account, query)
     if wants_events(request):
         return await event_response(request, lambda events: events.send("report", run(events)))
-    return _json(await run_in_threadpool(run, None))
+    return _json(await asyncio.wrap_future(account.service.workers.submit(run, None)))
 
 
 def _scratch_folder() -> Iterator[Path]:

@@ -20,10 +20,10 @@ import memr3
 from memr3.errors import InputError, MemR3Warning
 from memr3.integrations.mcp_server import build_server
 from memr3.server import api, limits, pages
-from memr3.server.failures import EXPECTED, failure_response
+from memr3.server.failures import EXPECTED, explain, failure_response
 from memr3.server.gate import Gate
 from memr3.server.metrics import Metrics
-from memr3.server.service import THREADS, Account, Service
+from memr3.server.service import THREADS, Service
 
 _GRACE = 60  # seconds after SIGTERM, for clients that are slow to send or to read
 
@@ -32,8 +32,11 @@ class _Mcp:
     """It keeps no sessions, so any server on the store can answer any call."""
 
     def __init__(self) -> None:
-        self._account: ContextVar[Account] = ContextVar("account")
-        self.server = build_server(self._account.get)
+        self._request: ContextVar[Request] = ContextVar("request")
+        self.server = build_server(
+            lambda: self._request.get().state.account,
+            lambda error: explain(self._request.get(), error)[1],
+        )
         self.server.streamable_http_app(
             stateless_http=True,
             json_response=True,
@@ -43,8 +46,8 @@ class _Mcp:
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = Request(scope)
-        self._account.set(request.state.caller.account(request.query_params.get("user")))
+        self._request.set(request := Request(scope))
+        request.state.account = request.state.caller.account(request.query_params.get("user"))
         await self.server.session_manager.handle_request(scope, receive, send)
 
 

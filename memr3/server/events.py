@@ -53,7 +53,7 @@ def wants_events(request: Request) -> bool:
 async def event_response(request: Request, work: Callable[[Events], object]) -> Response:
     """An error before the first event has its usual status. A later one is an `error` event."""
     events = Events()
-    request.state.caller.service.streams.submit(events.run, work)
+    request.state.caller.service.workers.submit(events.run, work)
 
     async def following() -> bytes | Exception | None:
         try:

@@ -24,13 +24,13 @@ class Service:
     def __init__(self, memory: Memory, user: str | None = None, **settings: Any) -> None:
         self.memory, self.default_user = memory, user_name(user)
         self.keys, self.indexer = Keys(memory._storage), Indexer(memory)
-        self.streams = ThreadPoolExecutor(THREADS, "memr3-stream")
+        self.workers = ThreadPoolExecutor(THREADS, "memr3-worker")  # a shutdown waits for these
         self.controller = lru_cache(16)(partial(MemR3, memory, **settings))
         self.controller()  # a bad setting stops the start, not the first question
 
     def close(self) -> None:
         """Wait for the work that was accepted, even if its client has left."""
-        self.streams.shutdown()
+        self.workers.shutdown()
         self.indexer.stop()
 
 

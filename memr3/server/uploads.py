@@ -17,6 +17,10 @@ from memr3.server.service import Account
 
 _NAME = re.compile(r"(?!\.+$)[^/\\\x00-\x1f]+")
 _LONGEST_NAME = 200  # bytes
+_FLAGS = {  # the command's, in words that fit both the page and the API
+    "--day-first or --month-first": "the date order (day_first)",
+    "--encoding": "the import's options",
+}
 
 Importer = Callable[[Events | None], Report]
 
@@ -45,8 +49,10 @@ async def receive_file(request: Request, account: Account, query: ImportQuery) -
             ) from None
         raise
 
-    def without_paths(text: str) -> str:
+    def for_client(text: str) -> str:
         text = text.replace(str(path), query.name)
+        for flag, words in _FLAGS.items():
+            text = text.replace(flag, words)
         return text if request.state.caller.is_admin else text.partition(" --db ")[0]
 
     def run(events: Events | None) -> Report:
@@ -61,9 +67,9 @@ async def receive_file(request: Request, account: Account, query: ImportQuery) -
                     path, user=account.user, progress=progress, **options
                 )
         except InputError as error:
-            raise InputError(without_paths(str(error))) from None
+            raise InputError(for_client(str(error))) from None
         account.service.indexer.wake()
-        report.warnings = [*map(without_paths, report.warnings)]
+        report.warnings = [*map(for_client, report.warnings)]
         return report
 
     return run

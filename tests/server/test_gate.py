@@ -155,3 +155,8 @@ def test_a_failing_model_is_explained_to_an_admin_only():
             assert plain.status_code == 502 and "log" in plain.text and "127.0" not in plain.text
             told = server.client(TOKEN).post("/v1/users/ana/ask", json={"question": "Who is Fig?"})
             assert told.status_code == 502 and "small" in told.json()["detail"]
+            tool = {"name": "ask", "arguments": {"question": "Who is Fig?"}}
+            call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": tool}
+            for key, is_told in (server.keys.add("ana"), False), (TOKEN, True):
+                result = server.client(key).post("/mcp?user=ana", json=call).json()["result"]
+                assert result["isError"] and ("small" in str(result)) == is_told

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
@@ -122,6 +123,30 @@ def test_sigterm_lets_a_question_and_an_upload_finish(tmp_path):
         assert "Fig" in json.loads(answer)["text"]
         assert process.wait(120) == 0
     assert [path.name for path in tmp_path.iterdir()] == ["memory.db"]
+
+
+def test_an_import_that_outlasts_the_grace_is_finished(monkeypatch):
+    monkeypatch.setattr("memr3.server.app._GRACE", 0)
+    started, cut_off = threading.Event(), threading.Event()
+    with Memory(embeddings=None) as memory:
+
+        def slow_import(*arguments, **options):
+            started.set()
+            assert cut_off.wait(120)
+            time.sleep(0.5)  # in which a server that did not wait would end
+            return Memory.import_file(memory, *arguments, **options)
+
+        def upload():
+            with suppress(httpx.TransportError):
+                ana.post("import?name=a.txt", content=b"Hello")
+            cut_off.set()
+
+        monkeypatch.setattr(memory, "import_file", slow_import)
+        with on_thread(memory) as server:
+            ana = server.client_of("ana")
+            threading.Thread(target=upload).start()
+            assert started.wait(120)
+        assert memory.users() == ["ana"]
 
 
 def test_a_busy_port_is_one_line_and_makes_no_store(server, tmp_path, capsys):

@@ -1,3 +1,4 @@
+import logging
 import secrets
 from typing import Annotated
 
@@ -42,6 +43,9 @@ def command(
     from memr3.server.app import build_app, is_loopback, listen, serve
     from memr3.server.service import Service
 
+    # Before the MCP library sets up a log that wraps each line into a narrow column.
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("psycopg.pool").setLevel(logging.ERROR)  # it repeats the store's errors
     with (
         listen(host, port) as listener,
         open_store(db, no_embeddings, create=True, layers=layer, forgetting=forgetting) as memory,
