@@ -64,7 +64,7 @@ def warm_search():
         for memory in ours, theirs:
             memory.add(messages(SIZE // 10))
             memory.index()
-        times = side_by_side(questions(300), ours.search, theirs.search, warm_up=20)
+        times = side_by_side(questions(170), ours.search, theirs.search, warm_up=20)
     row(f"PostgreSQL: warm search, {SIZE // 10:,} messages", times[0], "SQLite", times[1])
 
 
@@ -149,7 +149,7 @@ def _take_turns(kind, urls, folder, turns):
 
 
 def _fill(server, chats, data):
-    """Each user has one of the conversations. mem0 gets an index on the user, which it lacks."""
+    """Each user has a copy of the conversation. mem0 gets an index on the user, which it lacks."""
     from psycopg import connect
 
     for name, turns in data.haystacks.items():
@@ -182,9 +182,9 @@ def _all_evidence(chat, data):
 def chat_turns():
     """In each round, each of two processes serves a turn of half the users, by turns each half."""
     data = load("locomo", DATA, "test")
-    for name in list(data.haystacks)[max(1, SIZE // 20_000) :]:
+    for name in list(data.haystacks)[1:]:
         del data.haystacks[name]
-    kinds, rounds = (OurChat, Mem0Chat), 6
+    kinds, rounds = (OurChat, Mem0Chat), 4
     asked = [question.text for question in data.questions]
     said = [turn.text for turns in data.haystacks.values() for turn in turns]
     with new_server() as server, TemporaryDirectory() as folder, ExitStack() as stack:

@@ -1,6 +1,7 @@
 """Stores written by earlier versions must open for ever."""
 
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +9,10 @@ import pytest
 
 from memr3 import Memory
 from memr3.llm.local import LocalEmbeddings
+from memr3.memory.storage.postgres import schema as postgres_schema
 from memr3.memory.storage.sqlite.schema import MIGRATIONS
 from tests.fixtures import make_store
+from tests.support.postgres import Postgres
 from tests.support.stores import sql
 
 
@@ -17,6 +20,22 @@ from tests.support.stores import sql
 def test_a_kept_store_opens_with_everything_in_it(path, version):
     shutil.copyfile(Path(make_store.__file__).with_name(f"store-v{version}.db"), path)
     assert sql(path, "PRAGMA user_version") == [(version,)]
+    check(path, version)
+    assert sql(path, "PRAGMA user_version") == [(len(MIGRATIONS),)]
+
+
+@pytest.mark.engines
+@pytest.mark.parametrize("version", range(1, len(postgres_schema.MIGRATIONS) + 1))
+def test_a_kept_dump_opens_with_everything_in_it(version):
+    dump = Path(make_store.__file__).with_name(f"postgres-v{version}.sql")
+    with Postgres() as server:
+        psql = [server.programs / "psql", "-X", "--set=ON_ERROR_STOP=1", "--file", dump, server.url]
+        subprocess.run(psql, check=True, capture_output=True)
+        assert server.sql("SELECT version FROM memr3_format") == [(version,)]
+        check(server.url, sqlite_version=3)
+
+
+def check(path, sqlite_version):
     model = LocalEmbeddings()
     with Memory(path, embeddings=model) as memory:
         assert memory.users() == sorted(make_store.MESSAGES)
@@ -28,7 +47,7 @@ def test_a_kept_store_opens_with_everything_in_it(path, version):
             assert snippets[0].id == "m1"
             fresh = model.vectors([snippet.text for snippet in snippets])
             assert (np.array(vectors) * fresh).sum(axis=1).min() > 0.95
-        if version >= 2:
+        if sqlite_version >= 2:
             assert [f.value for f in memory.facts.history(user="ana")] == ["Lisbon", "Porto"]
             assert "I moved to Porto yesterday." in memory.summary(user="ana").text
         memory.facts.set("Ben", "works at", "Oru", user="ana")
@@ -40,4 +59,3 @@ def test_a_kept_store_opens_with_everything_in_it(path, version):
     with Memory(path, embeddings=None) as memory:
         assert memory.search("猫", user="李")[0].text == "我的猫住在北京"
         assert memory.search("hut", user="ana")[0].metadata["message_id"] == "diary"
-    assert sql(path, "PRAGMA user_version") == [(len(MIGRATIONS),)]

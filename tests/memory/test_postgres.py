@@ -129,6 +129,25 @@ def test_imports_that_name_users_in_opposite_orders_both_finish(url, tmp_path):
         assert list(threads.map(run, ["ab", "ba"])) == [1200, 1200]
 
 
+def test_two_workers_share_the_backlog(url):
+    with Memory(url, embeddings=HashEmbeddings()) as memory:
+        memory.add(chat(3000))
+    together = fork.Barrier(2)
+
+    class Slow(HashEmbeddings):
+        def embed_documents(self, texts):
+            if not self.seen:
+                together.wait(PATIENCE)
+            time.sleep(0.1)
+            return super().embed_documents(texts)
+
+    def work():
+        return Memory(url, embeddings=(model := Slow())).index(), len(model.seen)
+
+    stored, embedded = zip(*[c.result() for c in [Child(work), Child(work)]], strict=True)
+    assert sum(stored) == 3000 and min(stored) > 0 and sum(embedded) <= 3000 + 2 * 256
+
+
 def test_what_a_dead_worker_claimed_is_embedded_by_the_next(url):
     with Memory(url, embeddings=HashEmbeddings()) as memory, closing(open_storage(url)) as dead:
         memory.add(chat(10))

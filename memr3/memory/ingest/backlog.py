@@ -1,6 +1,6 @@
 """Embedding the passages that have no vector, or no token keys, yet."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from math import inf
 
@@ -69,17 +69,34 @@ def _embed(
     if total:
         with storage.write(wait):  # do not embed what could not be kept
             pass
-    for user, keys in backlog.items():
-        for start in range(0, len(keys), _BATCH):
-            with storage.read() as snapshot:
-                texts = _texts(snapshot, embedder, user, keys[start : start + _BATCH])
-            for batch in _batches(texts):
-                if progress:
-                    progress(done, total)
-                done += _embed_batch(storage, embedder, user, batch, wait)
+    for user, keys in _shares(storage, backlog, claiming=wait == LONG_WAIT):
+        with storage.read() as snapshot:
+            texts = _texts(snapshot, embedder, user, keys)
+        for batch in _batches(texts):
+            if progress:
+                progress(done, total)
+            done += _embed_batch(storage, embedder, user, batch, wait)
     if progress and total:
         progress(total, total)
     return done
+
+
+def _shares(
+    storage: Storage, backlog: Mapping[str, Sequence[int]], *, claiming: bool
+) -> Iterator[tuple[str, Sequence[int]]]:
+    """Users' keys in batches. What other workers have claimed comes last, in case they died."""
+    theirs = []
+    for name, keys in backlog.items():
+        for start in range(0, len(keys), _BATCH):
+            batch = mine = keys[start : start + _BATCH]
+            if claiming:
+                with storage.write() as tx:
+                    mine = tx.claim(user, batch) if (user := tx.user(name)) else []
+            if len(mine) < len(batch):
+                theirs.append((name, batch))
+            if mine:
+                yield name, mine
+    yield from theirs
 
 
 def _batches(texts: dict[int, str]) -> list[dict[int, str]]:

@@ -23,6 +23,7 @@ CREATE TABLE users (
     unembedded bigint NOT NULL DEFAULT 0,  -- how many passages have no vector
     name text NOT NULL
 ) WITH (fillfactor = 70);
+CREATE INDEX users_with_backlog ON users (key) WHERE unembedded > 0;
 
 -- `time` is ISO text, with its offset if it had one. With no time, `instant` is -Infinity.
 CREATE TABLE messages (
