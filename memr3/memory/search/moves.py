@@ -25,6 +25,7 @@ _RELEVANT = 0.5
 _MOST_READ = 300  # turns of a period whose text is weighed
 _LINE_TOKENS = 10
 _LATER_PART = 0.3  # of the weight of a message's first part
+_STRETCHES = 8  # the first so many hits of a topic are spread over its history
 _MACHINES = ("assistant", "tool", "system")
 _BY_MACHINE = 0.3  # of a person's turn's weight
 
@@ -102,7 +103,8 @@ class _Listing:
         weights = np.array([match.chance for match in self._ranked.values()]) ** 0.5
         weights /= self._corpus.tokens[rows] + _LINE_TOKENS
         weights[self._corpus.keys[rows] & PART_MASK > 1] *= _LATER_PART
-        ordered = rows[listing.spread(self._corpus, rows, weights, len(rows))]
+        leading = listing.spread(self._corpus, rows, weights, _STRETCHES)
+        ordered = rows[[*dict.fromkeys([*leading, *np.argsort(-weights, kind="stable").tolist()])]]
         taken = ordered[self._unseen[ordered]][: self._request.k]
         unread = self._scope & self._unseen & (self._shares() >= listing.REAL_MATCH)
         unread[taken] = False
