@@ -23,6 +23,7 @@ def by_name(page):
 )
 def test_examples(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MEM0_DIR", str(tmp_path))  # mem0 writes there as it is imported
     text, names = page.read_text("utf-8"), {"__name__": "__main__"}
     blocks = list(BLOCK.finditer(text))
     assert sum(bool(block["output"]) for block in blocks) == text.count("<!-- output -->")

@@ -122,20 +122,21 @@ def train(everyday: list[str]) -> None:
     print(f"{len(texts) // DRAWS // 2} patterns and {len(everyday):,} everyday clauses")
 
 
-def score() -> None:
+def score(name: str) -> None:
     right: Counter[str] = Counter()
     total: Counter[str] = Counter()
-    for (label,), line in groups("held_out.txt"):
+    for (label,), line in groups(name):
         found = [clause.label for clause in clauses.read(line.replace("\\n", "\n"))]
         found = list(takewhile(lambda label: label not in ("play", "frame"), found))
         is_right = not found if label == "none" else label in found
         right[label] += is_right
         total[label] += 1
-        if not is_right and "--errors" in sys.argv:
+        if not is_right and "--errors" in sys.argv and name == "tuning.txt":
             print(f"{label}, read as {found}: {line}")
-    print(", ".join(f"{label} {right[label]} of {total[label]}" for label in total))
+    print(name, ", ".join(f"{label} {right[label]} of {total[label]}" for label in total))
 
 
 if __name__ == "__main__":
     train(everyday_clauses(Path(sys.argv[1])))
-    score()
+    score("tuning.txt")
+    score("held_out.txt")

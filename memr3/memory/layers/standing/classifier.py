@@ -62,6 +62,7 @@ _FILLERS = frozenset(
     "finally currently officially already basically honestly usually generally tend".split()
 )
 _AUXILIARIES = frozenset("i we am are is have has been do did a an the to".split())
+_LEAST_ODDS = -0.5  # as a logarithm; new wording scores lower than the examples do
 _MOST_WORDS = 14  # the opening says what kind of clause it is
 _PAIRED = 7  # the first classes of a clause, each of which is paired with the later ones
 # A label needs one of its cues: a class, a word, or two in a row. They rule out clauses that are
@@ -71,13 +72,14 @@ _CUES = {
     for label, cues in {
         "constraint": "ALLERGY|ILLNESS|DRUG|FOOD|diagnosed|suffer|NOT EAT|stairs|walk|drive|swim"
         "|fly|NOT hear|NOT see|lift|of hearing|pressure|vision|reader|aid|dog|scooter|inhaler"
-        "|sabbath|shabbat|fear|病|压|喘",
+        "|stand for|sabbath|shabbat|fear|病|压|喘",
         "instruction": "ALWAYS|later ALWAYS|NOT|NAME|REPLY|LANGUAGE|UNITS|DEGREES|EMOJI|only|rule"
-        "|habit|now on|here on|point on|when|all|go by|called|calls|avoid|everything|if|unless|后",
+        "|habit|now on|here on|point on|when|all|go by|called|calls|avoid|everything|if|unless|后"
+        "|whatever|from today|addressed|general",
         "home": "LIVE|MOVED|home|move|moving|relocating|settling|left|swapped|address|place|flat"
-        "|house|apartment|local|located",
+        "|house|apartment|local|located|Name NOW",
         "work": "WORK|JOB|LEFT|BECAME Name|BECAME at|BECAME to|BECAME by|quit|run a|own a|run MY"
-        "|teach|jobs|redundant|a living|MY living|am a|am an|上 班|我 是",
+        "|teach|jobs|redundant|a living|MY living|am a|am an|NOW a|first day|上 班|我 是",
         "diet": "DIET|REGIME|EAT|MEAT|FOOD",
         "preference": "PREFER|LIKE|NOT stand|ALWAYS|only|更",
         "end": "STOP|need|NOT have|anymore|longer|again|back|mind|rule|instruction|cut|knock|lose"
@@ -131,10 +133,10 @@ def features(clause: str) -> set[str]:
 
 
 def labels_of(clause: str) -> list[str]:
-    """Return the labels that are more likely than not."""
+    """Return the labels that are likely, and for which the clause has a cue."""
     (rows, weights), found = _model(), features(clause)
     odds = weights[[rows[name] for name in found if name in rows]].sum(axis=0)
-    likely = (label for label, odd in zip(LABELS, odds.tolist(), strict=True) if odd > 0)
+    likely = (label for label, odd in zip(LABELS, odds.tolist(), strict=True) if odd > _LEAST_ODDS)
     return [one for one in likely if one not in _CUES or found & _CUES[one]]
 
 

@@ -40,7 +40,8 @@ _CLAUSE_END = re.compile(
 # What follows depends on these, so the sentence is read as one.
 _CONDITION = re.compile(
     r"\W*(?:(?:and|but|also|so|oh|ok|please),? )*"
-    r"(?:if|when|whenever|what if|unless|(?:every|each|any) ?time|from (?:now|here|this)"
+    r"(?:if|when|whenever|what if|unless|(?:every|each|any) ?time|from (?:now|here|this|today)"
+    r"|for (?:future|as long)|whatever|as a rule|rule for|by default|always,"
     r"|going forward|in (?:the )?future|for (?:this|now|today|all)|just (?:this|for))\b",
     re.IGNORECASE,
 )
@@ -51,6 +52,7 @@ _PLACE = re.compile(
     r"\s(?!I\b)[A-ZÀ-Þ]\w|^\w+ is\b|[\u3040-\u9fff]"
     r"|^[^A-Z]*\b(?:in|to|near) (?!(?:an?|the|my|our|this|limbo|fear|hope)\b)\w"
 )
+_NO_LONGER = re.compile(r"\bany ?(?:more|longer)\W*$", re.IGNORECASE)
 _FROM_NOW = re.compile(r"\b(?:from now|going forward|always|never)\b", re.IGNORECASE)
 
 
@@ -65,21 +67,28 @@ def read(text: str) -> list[Clause]:
     own = own_words(text)
     found: list[Clause] = []
     for start, stop in spans(own):
-        labels = labels_of(clause := own[start:stop])
-        if " " not in clause and clause.isascii():
-            labels = [label for label in labels if label in ("frame", "play", "unplay")]
+        labels = _labels(clause := own[start:stop])
         if ("frame" in labels or _SUPPOSES.match(clause)) and "play" not in labels:
             if not own[stop:].strip(" \n.?!") and "\n" in text[:start]:  # it points upwards
                 return [Clause(0, len(text), "frame")]
-            if clause.endswith((":", "：")) or "\n" in text[stop:] or "_" not in own[start:]:
+            if "_" not in own[start:] or clause.endswith(":"):  # else it points at a quotation
                 return [*found, Clause(start, len(text), "frame")]
         elif stop - start <= _LONGEST_CLAUSE:
-            if _ONE_OFF.search(clause) and not _FROM_NOW.search(clause):
-                labels = [label for label in labels if label not in ("instruction", "end")]
-            if "home" in labels and not _PLACE.search(clause):  # "I live in a flat" replaces none
-                labels.remove("home")
             found += [Clause(start, stop, label) for label in labels if label != "frame"]
     return found
+
+
+def _labels(clause: str) -> list[str]:
+    labels = set(labels_of(clause))
+    if " " not in clause and clause.isascii():
+        labels &= {"frame", "play", "unplay"}
+    if _ONE_OFF.search(clause) and not _FROM_NOW.search(clause):
+        labels -= {"instruction", "end"}
+    if "instruction" in labels and ("end" in labels or _NO_LONGER.search(clause)):
+        labels = labels - {"instruction"} | {"end"}
+    if not _PLACE.search(clause):  # "I live in a small flat" must not replace a town
+        labels -= {"home"}
+    return sorted(labels)
 
 
 def own_words(text: str) -> str:

@@ -28,7 +28,7 @@ def _pattern(words: str) -> re.Pattern[str]:
 
 _CONDITION = _pattern(r"(?:when|whenever|if|(?:every|each|any) ?time) [^,]+")
 _FORBIDS = _pattern("not|never|no(?! matter)|avoid|without|stop|quit|skip|out of")
-_ORDERS_A_STOP = _pattern(r"(?:stop|quit) (?!doing)\w+ing|no more")
+_ORDERS_A_STOP = _pattern(r"(?:stop|quit) (?!doing)\w+ing|no more|^do not (?!need|have)")
 _ALL = _pattern("instructions|rules")
 _ADDRESS = _pattern(
     "(?:call|address|refer)(?:s|ing)? (?:to )?me|go by|be(?:ing)? (?:called|addressed)|the title"
@@ -152,4 +152,5 @@ class Statement:
 
     def is_an_order(self, ended: list["Statement"]) -> bool:
         """Return whether a withdrawal, such as "Stop using emojis", is an instruction itself."""
-        return bool(_ORDERS_A_STOP.search(self._plain)) and all(old.forbids for old in ended)
+        orders = bool(self.topic and _ORDERS_A_STOP.search(self._plain))
+        return orders and all(old.forbids for old in ended)
