@@ -4,6 +4,7 @@ eval/standing/train.py fits the weights to invented, model-labelled examples.
 """
 
 import re
+from collections.abc import Iterator
 from functools import cache
 from hashlib import blake2b
 from itertools import combinations, pairwise
@@ -62,33 +63,40 @@ _FILLERS = frozenset(
     "finally currently officially already basically honestly usually generally tend".split()
 )
 _AUXILIARIES = frozenset("i we am are is have has been do did a an the to".split())
-_LEAST_ODDS = -0.5  # as a logarithm; new wording scores lower than the examples do
+# As logarithms, and 0 for the others. New wording scores lower than the examples do.
+_LEAST_ODDS = {"constraint": -1, "instruction": -0.75, "home": -0.75, "frame": -0.5}
 _MOST_WORDS = 14  # the opening says what kind of clause it is
 _PAIRED = 7  # the first classes of a clause, each of which is paired with the later ones
-# A label needs one of its cues: a class, a word, or two in a row. They rule out clauses that are
+# A label needs one of its cues: a class, a word, or a few in a row. They rule out clauses that are
 # unlike any example, on which the regressions would only guess.
 _CUES = {
-    label: frozenset(cues.split("|"))
+    label: frozenset(tuple(cue.split()) if " " in cue else cue for cue in cues.split("|"))
     for label, cues in {
-        "constraint": "ALLERGY|ILLNESS|DRUG|FOOD|diagnosed|suffer|NOT EAT|stairs|walk|drive|swim"
-        "|fly|NOT hear|NOT see|lift|of hearing|pressure|vision|reader|aid|dog|scooter|inhaler"
-        "|stand for|sabbath|shabbat|fear|病|压|喘",
-        "instruction": "ALWAYS|later ALWAYS|NOT|NAME|REPLY|LANGUAGE|UNITS|DEGREES|EMOJI|only|rule"
-        "|habit|now on|here on|point on|when|all|go by|called|calls|avoid|everything|if|unless|后"
-        "|whatever|from today|addressed|general",
+        "constraint": "ALLERGY|ILLNESS|DRUG|FOOD|diagnosed|suffer|stairs|walk|drive|swim|fly"
+        "|NOT drink|NOT hear|NOT see|lift|of hearing|pressure|vision|reader|aid|dog|scooter"
+        "|inhaler|stand for|sabbath|shabbat|fear|EAT MEAT|EAT Name|NOT EAT $|病|压|喘",
+        "instruction": "ALWAYS|never|^ NOT|^ do NOT|NOT want|YOU must|YOU should|rather YOU"
+        "|when YOU|when I|^ when|if I|NAME me|NAME to|NAME is|MY NAME|pronouns|calls|addressed"
+        "|called|go by|YOUR REPLY|REPLY should|REPLY must|LENGTH REPLY|MY REPLY|^ keep|^ avoid"
+        "|^ only|only in|to me|with me|now on|here on|point on|this moment|from today|whatever"
+        "|rule|habit|all|everything|unless|general|UNITS|DEGREES|SPELLING|circumstances|^ NAME|后",
         "home": "LIVE|MOVED|home|move|moving|relocating|settling|left|swapped|address|place|flat"
         "|house|apartment|local|located|Name NOW",
         "work": "WORK|JOB|LEFT|BECAME Name|BECAME at|BECAME to|BECAME by|quit|run a|own a|run MY"
         "|teach|jobs|redundant|a living|MY living|am a|am an|NOW a|first day|上 班|我 是",
-        "diet": "DIET|REGIME|EAT|MEAT|FOOD",
+        "diet": "DIET|REGIME|EAT|MEAT|FOOD free|LEFT FOOD|up FOOD|out FOOD",
         "preference": "PREFER|LIKE|NOT stand|ALWAYS|only|更",
-        "end": "STOP|need|NOT have|anymore|longer|again|back|mind|rule|instruction|cut|knock|lose"
+        "end": "STOP|NOT need|more need|NOT have to|anymore|longer|again|back|mind|rule|instruction|cut|knock|lose"
         "|allowed|deja|auf|arrête|pare|再",
         "play": "roleplay|roleplaying|rp|pretend|pretending|character|act out|a scene|game where"
-        "|role|improv|will PLAY the|will PLAY a|^ YOU PLAY|YOU be the|will be the|am PLAY a"
+        "|the role|improv|will PLAY the|will PLAY a|^ YOU PLAY|YOU be the|will be the|am PLAY a"
         "|simulate|rehearse|adventure|d d|this game|扮|rol|rollenspiel",
+        "unplay": "PLAY|character|ooc|irl|real|reality|seriously|myself",
+        "frame": ":|EDIT|TEXT|HERE|WOULD|PLAY|^ SAY|^ say|lets say|summarise|summarize|voice|story"
+        "|profile|copied",
     }.items()
 }
+_ANY_CUE = frozenset().union(*_CUES.values())
 
 
 @cache
@@ -106,38 +114,51 @@ def words_of(clause: str) -> list[str]:
 
 
 def features(clause: str) -> set[str]:
+    return _all_features(*_read(clause))
+
+
+def labels_of(clause: str) -> list[str]:
+    """Return the labels for which the clause has a cue, and that are likely."""
+    lower, general = _read(clause)
+    cues = {*lower, *general, *pairwise(lower), *pairwise(general), *_triples(general)}
+    if cues.isdisjoint(_ANY_CUE):  # as for most clauses, which saves the rest of the work
+        return []
+    rows, weights = _model()
+    found = [rows[name] for name in _all_features(lower, general) if name in rows]
+    odds = zip(LABELS, weights[found].sum(axis=0).tolist(), strict=True)
+    return [one for one, odd in odds if odd > _LEAST_ODDS.get(one, 0) and cues & _CUES[one]]
+
+
+def _read(clause: str) -> tuple[list[str], list[str]]:
+    """Return the words in lower case, and the same with classes in their place."""
     words, classes = words_of(clause), word_classes()
-    lower = ["^", *(word.lower() for word in words), "$"]
+    lower = ["^", *map(str.lower, words), "$"]
     general = [classes.get(word, word) for word in lower]
     for at, word in enumerate(words[1:], 2):
         if word[0].isupper() and general[at] == lower[at]:
             general[at] = "Name"
-    later = {f"later {word}" for word in general[_MOST_WORDS:] if word in ("ALWAYS", ":")}
-    lower, general = lower[:_MOST_WORDS], general[:_MOST_WORDS]
+    later = [word for word in general[_MOST_WORDS:] if word in ("ALWAYS", ":")]
+    return lower[:_MOST_WORDS], general[:_MOST_WORDS] + later
+
+
+def _triples(words: list[str]) -> Iterator[tuple[str, str, str]]:
+    return zip(words, words[1:], words[2:], strict=False)
+
+
+def _all_features(lower: list[str], general: list[str]) -> set[str]:
     marked = [word for word in general if word[0].isupper()][:_PAIRED]
     # Who it is about and the first word that is no auxiliary, as in "I WORK" for "I have worked".
-    pairs = zip(lower[1:], general[1:], strict=True)
+    pairs = zip(lower[1:], general[1:], strict=False)
     verb = next((name for word, name in pairs if word not in _AUXILIARIES), "")
     head = f"^{general[1]}>{verb}"
     return {
-        *later,
         *lower,
-        *marked,
-        *map(" ".join, pairwise(lower)),
-        *map(" ".join, pairwise(general)),
-        *map(" ".join, zip(general, general[1:], general[2:], strict=False)),
+        *general,
+        *map(" ".join, (*pairwise(lower), *pairwise(general), *_triples(general))),
         *map("..".join, combinations(marked, 2)),
         *(f"^{general[1]}..{word}" for word in marked),
         *(f"{head}..{word}" for word in ("", *marked)),
     }
-
-
-def labels_of(clause: str) -> list[str]:
-    """Return the labels that are likely, and for which the clause has a cue."""
-    (rows, weights), found = _model(), features(clause)
-    odds = weights[[rows[name] for name in found if name in rows]].sum(axis=0)
-    likely = (label for label, odd in zip(LABELS, odds.tolist(), strict=True) if odd > _LEAST_ODDS)
-    return [one for one in likely if one not in _CUES or found & _CUES[one]]
 
 
 @cache

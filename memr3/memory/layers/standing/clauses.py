@@ -49,8 +49,15 @@ _SUPPOSES = re.compile(r"(?:now,? )?(?:pretend|imagine|suppos(?:e|ing))\b", re.I
 _REPORTS = re.compile(r"\b(?:said|says|wrote|writes|goes|was like|told \w+|replied)\W*$")
 _ONE_OFF = re.compile(r"\b(?:this (?:one|time|once|message|answer|reply)|for now)\b", re.IGNORECASE)
 _PLACE = re.compile(
-    r"\s(?!I\b)[A-ZÀ-Þ]\w|^\w+ is\b|[\u3040-\u9fff]"
+    r"\b(?:in|to|near|of|from|outside|left|is|call|made|swapped|an?|en|em|à|nach|para) "
+    r"(?:[a-z\d]+ )?(?!I\b)[A-ZÀ-Þ\d]\w|^(?:\w+ ){1,2}is\b|[\u3040-\u9fff]"
     r"|^[^A-Z]*\b(?:in|to|near) (?!(?:an?|the|my|our|this|limbo|fear|hope)\b)\w"
+)
+_DISH = re.compile(  # "a vegan yogurt" says nothing of a diet
+    r"\b(?:tried|try|making|made|discovered|cooking|request|heard|been (?:having|wanting))\b"
+)
+_QUESTION = re.compile(
+    r"\W*(?:\w+ )?(?:wh\w+|how) (?:would|should|do|can|is)\b.*\?$", re.IGNORECASE
 )
 _NO_LONGER = re.compile(r"\bany ?(?:more|longer)\W*$", re.IGNORECASE)
 _FROM_NOW = re.compile(r"\b(?:from now|going forward|always|never)\b", re.IGNORECASE)
@@ -79,13 +86,18 @@ def read(text: str) -> list[Clause]:
 
 
 def _labels(clause: str) -> list[str]:
-    labels = set(labels_of(clause))
+    if not (labels := set(labels_of(clause))):
+        return []
     if " " not in clause and clause.isascii():
         labels &= {"frame", "play", "unplay"}
     if _ONE_OFF.search(clause) and not _FROM_NOW.search(clause):
         labels -= {"instruction", "end"}
     if "instruction" in labels and ("end" in labels or _NO_LONGER.search(clause)):
         labels = labels - {"instruction"} | {"end"}
+    if _QUESTION.match(clause):
+        labels &= {"frame"}
+    if _DISH.search(clause):
+        labels -= {"diet"}
     if not _PLACE.search(clause):  # "I live in a small flat" must not replace a town
         labels -= {"home"}
     return sorted(labels)

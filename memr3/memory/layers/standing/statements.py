@@ -39,8 +39,11 @@ _WITHDRAWS = _pattern(
     "(?:am|do) not(?! (?:allowed|able|eat|drink))|no longer|anymore|outgr[eo]wn?|grew out|got over"
     "|stopped|off|after all"
 )
-_EMPLOYER = _pattern(r"(?:at|for|with|by|joined|bei|chez|en|na) (?:(?-i:[A-Z])\w*|an?|the)|at \w+")
-_ROLE = _pattern(r"as an?|am an?|work(?:ing)? in|teach|run|own|living|como|als|comme|是")
+_EMPLOYER = _pattern(
+    r"(?:for|with|by|joined|bei|chez|en|na) (?-i:[A-Z])\w*|for (?:an?|the)|at (?!work)\w+"
+)
+_ROLE = _pattern(r"as an?|work(?:ing)? in|teach|run|own|living|como|als|comme|是")
+_TRADE = _pattern("(?:am|been) an?")
 _NEW_JOB = _pattern("new|now|quit|lost|unemployed|redundant|between jobs|anymore|longer|现 在")
 _FAVOURITE = _pattern(r"favou?rite \w+")
 
@@ -86,6 +89,7 @@ class Statement:
                 "employer": _EMPLOYER.search(plain) or "在" in plain,
                 "role": "JOB" in classes or _ROLE.search(plain),
                 "change": is_change,
+                "trade": _TRADE.search(plain),  # perhaps a job, though not of those listed
             }
             return frozenset(name for name, is_there in found.items() if is_there)
         if self.kind == "diet":
@@ -122,7 +126,8 @@ class Statement:
         if self.kind == "work":
             if "change" not in self.facets and self.terms < old.terms:
                 return False
-            return "change" in self.facets or bool(self.facets & old.facets) or old.is_leaving
+            shared = self.facets & old.facets - {"trade"}
+            return "change" in self.facets or bool(shared) or old.is_leaving
         if self.kind == "diet":
             eats_meat = "MEAT" in self.facets and not (self.forbids or "LEFT" in self._classes)
             return covers or (bool(old.facets) and ("DIET" in self.facets or eats_meat))
