@@ -86,7 +86,8 @@ _CUES = {
         "|teach|jobs|redundant|a living|MY living|am a|am an|NOW a|first day|上 班|我 是",
         "diet": "DIET|REGIME|EAT|MEAT|FOOD free|LEFT FOOD|up FOOD|out FOOD",
         "preference": "PREFER|LIKE|NOT stand|ALWAYS|only|更",
-        "end": "STOP|NOT need|more need|NOT have to|anymore|longer|again|back|mind|rule|instruction|cut|knock|lose"
+        "end": "STOP|NOT need|more need|NOT have to|anymore|longer|again|back|mind|rule"
+        "|instruction|cut|knock|lose"
         "|allowed|deja|auf|arrête|pare|再",
         "play": "roleplay|roleplaying|rp|pretend|pretending|character|act out|a scene|game where"
         "|the role|improv|will PLAY the|will PLAY a|^ YOU PLAY|YOU be the|will be the|am PLAY a"
