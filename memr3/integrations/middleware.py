@@ -21,10 +21,11 @@ from memr3.integrations.caller import Scope
 from memr3.integrations.echoes import answering
 from memr3.integrations.recalled import DATA_NOTE, bullet, candidates
 from memr3.integrations.transcript import is_from_user, remember
-from memr3.memory.layers.recall import fitted
+from memr3.memory.layers.recall import Candidate, bearing_on, fitted
 from memr3.memory.layers.standing.ledger import HEADING, Ledger, cost, written
 from memr3.memory.storage.protocol import Filter
 from memr3.memory.store import Memory
+from memr3.text.questions import whose_words
 from memr3.text.requests import needs_no_search
 from memr3.types import Answer, Snippet
 
@@ -145,12 +146,22 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
             if not needs_no_search(message):
                 loop, given = self._loop, given | {"gather": True}
                 output = await call(lambda: loop.invoke(given), lambda: loop.ainvoke(given))
-                found = candidates(Answer.model_validate(output["answer"]))
+                found = await compute(self._candidates, given, output["answer"], ledger)
                 room = self._max_tokens - cost(recalled.standing)
                 arguments = found, ledger, recalled.standing, in_prompt, room, bullet
                 recalled.hits = await compute(fitted, *arguments)
         _log.info("%d standing and %d searched lines", len(recalled.standing), len(recalled.hits))
         return recalled
+
+    def _candidates(self, given: dict[str, Any], answer: Any, ledger: Ledger) -> list[Candidate]:
+        message = given["question"]
+        found = bearing_on(message, candidates(Answer.model_validate(answer)))
+        if found and self._store and whose_words(message) == "assistant":
+            # A reply that is asked about comes whole if it fits, since a list may be cut anywhere.
+            part = found[0].forms[0]
+            if part.match and (whole := self._store.get(part.id, user=given["user"])):
+                found[0] = found[0]._replace(forms=[whole, *found[0].forms])
+        return [*found[:1], *(Candidate([one]) for one in ledger.occasions(message)), *found[1:]]
 
     async def _recall(self, state: Any) -> tuple[str | None, Recalled]:
         """Recall once for each message of the user, however often the model speaks after it."""

@@ -42,7 +42,7 @@ def candidates(answer: Answer) -> list[Candidate]:
         later = (e for e in answer.evidence if any(old.id in e.supersedes for old in own))
         updates = [snippets[e.snippet_id] for e in later if e.snippet_id and e.snippet_id != hit.id]
         shorter = [hit.model_copy(update={"text": quotes})] if quotes else []
-        found.append(Candidate([hit, *shorter], updates))
+        found.append(Candidate([hit, *shorter], updates, is_evidence=bool(own)))
     return found
 
 

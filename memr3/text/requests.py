@@ -18,10 +18,18 @@ _ASKING = frozenset(
 )
 _PLEASANTRIES = frozenset(
     terms(
-        "hi hello hey good morning evening night bye goodbye thanks thank you so very much a lot "
-        "ok okay cool great nice perfect awesome lol haha cheers got it 谢 谢谢 你好 好的"
+        "hi hello hey there good morning evening night day weekend bye goodbye see later talk soon "
+        "for now thanks thank you you're so very much a lot the best ok okay cool great nice "
+        "perfect awesome interesting funny hmm wow lol haha cheers got it that that's sounds makes "
+        "sense have how are doing today sorry yes no sure 谢 谢谢 你好 好的"
     )
 )
+_PERSONAL = re.compile(
+    r"\b(?:i|i['’]\w+|my|mine|we|our|remind|remember|recall|recommend\w*|suggest\w*|earlier"
+    r"|previous\w*|last time|you (?:said|told|gave|wrote|mentioned))\b|[我私]|推荐",
+    re.IGNORECASE,
+)
+_SUM = re.compile(r"^\W*(?:[\w'’]+ ){0,4}\(?\d[\d.,]*\w? ?(?:[*×÷+^]| [-/x] |% of) ?\(?\d")
 
 
 def is_request(text: str) -> bool:
@@ -37,6 +45,14 @@ def asked_terms(text: str) -> set[str]:
     return set(key_terms(text)) - _ASKING
 
 
+def is_personal(text: str) -> bool:
+    """Return whether a message speaks of its writer or of earlier talk, or asks for advice."""
+    return bool(_PERSONAL.search(text))
+
+
 def needs_no_search(text: str) -> bool:
-    """Return whether a message is empty, or nothing but greetings and thanks."""
-    return _PLEASANTRIES.issuperset(terms(text))
+    """Return whether a message is only pleasantries or a sum, or has no topic at all."""
+    words = set(terms(text))
+    if _SUM.search(text) and not is_personal(text):
+        return True
+    return words <= _PLEASANTRIES or not (key_terms(text) or is_personal(text))

@@ -17,9 +17,10 @@ from memr3.memory.ingest.tool_calls import is_result, own_words, stored_calls
 from memr3.memory.layers import extracts
 from memr3.memory.layers.derived import Derived
 from memr3.memory.layers.extraction import quoted
-from memr3.memory.layers.recall import Candidate, fitted
+from memr3.memory.layers.recall import Candidate, bearing_on, fitted
 from memr3.memory.layers.records import SYSTEM_MARK
 from memr3.memory.layers.standing.ledger import HEADING, Ledger, written
+from memr3.memory.snippets import message_id
 from memr3.memory.storage.protocol import Filter, Snapshot, User
 from memr3.messages import ROLES
 from memr3.text.requests import needs_no_search
@@ -108,8 +109,10 @@ def recall(
     standing = ledger.select(max(share, 0), query)
     notes = _with_note(HEADING, [*map(written, standing)], room, []) or []
     room -= sum(map(cost, notes))
-    hits = [Candidate([hit]) for hit in ([] if needs_no_search(query) else search(query))]
-    shown, spare = {message.id for message in recent}, room - cost(SystemMessage(_RECALLED))
+    shown = {message.id for message in recent}
+    found = [] if needs_no_search(query) else search(query)
+    hits = bearing_on(query, [Candidate([hit]) for hit in found if message_id(hit) not in shown])
+    spare = room - cost(SystemMessage(_RECALLED))
     lines = [line for _, line in fitted(hits, ledger, standing, shown, spare, _recalled_line)]
     notes += _with_note(_RECALLED, lines, room, []) or []
     if not notes:

@@ -64,7 +64,13 @@ _FILLERS = frozenset(
 )
 _AUXILIARIES = frozenset("i we am are is have has been do did a an the to".split())
 # As logarithms, and 0 for the others. New wording scores lower than the examples do.
-_LEAST_ODDS = {"constraint": -1, "instruction": -0.75, "home": -0.75, "frame": -0.5}
+_LEAST_ODDS = {
+    "constraint": -1,
+    "preference": -1,
+    "instruction": -0.75,
+    "home": -0.75,
+    "frame": -0.5,
+}
 _MOST_WORDS = 14  # the opening says what kind of clause it is
 _PAIRED = 7  # the first classes of a clause, each of which is paired with the later ones
 # A label needs one of its cues: a class, a word, or a few in a row. They rule out clauses that are

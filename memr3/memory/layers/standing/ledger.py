@@ -4,6 +4,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import partial
+from itertools import islice
 from math import log
 from typing import NamedTuple
 
@@ -39,6 +40,7 @@ _WORTH = {
 }
 _CONDITIONAL = 0.3  # an instruction for one topic
 _LONGEST_PIN = 400  # characters of a pinned message that does not fit whole
+_LONGEST_OCCASION = 600  # characters
 _MOST_LEDGERS = 8  # for each user: one for each filter
 
 
@@ -62,6 +64,12 @@ class Ledger:
             elif one.replaced_by:
                 self._replaced[one.source.id].append(one)
         self._lines = [*map(_line, by_source.values())]
+        self._occasions = [
+            (first.source, frozenset(key_terms(first.source.text)))
+            for first, *_ in by_source.values()
+            if first.kind in ("preference", "instruction")
+            and len(first.source.text) <= _LONGEST_OCCASION
+        ]
         self._holders = Counter(term for line in self._lines for term in line.terms)
         self.tokens = sum(line.cost for line in self._lines)
 
@@ -78,6 +86,14 @@ class Ledger:
                 if line.cost <= max_tokens:
                     chosen[at], max_tokens = line, max_tokens - line.cost
         return [chosen[at].snippet.model_copy(deep=True) for at in sorted(chosen)]
+
+    def occasions(self, query: str) -> list[Snippet]:
+        """Return the two messages, whole, that best show a wish being stated on this topic."""
+        asked = set(key_terms(query))
+        best = sorted(self._occasions[::-1], key=lambda pair: -len(asked & pair[1]))
+        lines = {line.snippet.id: line.snippet.text for line in self._lines}
+        found = (one for one, its in best if len(asked & its) > 1 and one.text != lines[one.id])
+        return [one.model_copy(deep=True) for one in islice(found, 2)]
 
     def updates(self, hit: Snippet) -> list[Snippet]:
         """Return the latest statements that replaced or ended what a hit says."""
