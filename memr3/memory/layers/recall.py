@@ -18,7 +18,7 @@ _OUTDATED = " (a later line updates this)"
 
 # The best hit's relevance below which a message gets no searched chat.
 _LEAST_RELEVANCE, _LEAST_IF_PERSONAL = 0.15, 0.005
-_LONG_TAIL = 0.01  # of the best hit's promise
+_LONG_TAIL = 0.03  # of the best hit's promise
 _OWN_REPLIES = 0.3  # what the assistant's earlier replies count for, unless they are asked about
 _LINE_TOKENS = 16
 
