@@ -79,10 +79,10 @@ class Operations:
         """Search once. Messages with the same words count as one hit: the newest of them."""
         if not query.strip():
             raise InputError("The query is empty. Give some words.")
-        fetched = 2 * whole_number(k, "k")
+        fetched, options = 2 * whole_number(k, "k"), filters | {"threshold": threshold or None}
         while True:
-            hits = self._memory.search(query, k=fetched, user=self._user, now=_now(), **filters)
-            kept = _distinct([hit for hit in hits if _relevance(hit) >= threshold])
+            hits = self._memory.search(query, k=fetched, user=self._user, now=_now(), **options)
+            kept = _distinct(hits)
             if len(kept) >= k or len(hits) < fetched or fetched >= _MOST_FETCHED:
                 return Recalled(messages=kept[:k])
             fetched *= 4

@@ -134,6 +134,15 @@ def test_metadata_filters_every_tool_and_pages_end(call):
     assert call("forget", where={"n": {"$gte": 0}}) == {"forgotten": 5}
 
 
+def test_the_threshold_leaves_out_weak_hits(call):
+    for text in "My dentist is Duarte.", "The gym is near a dentist.":
+        call("remember", text=text, session="teeth")
+    best, weak = call("recall", query="Who is my dentist?")["messages"][:2]
+    between = (best["relevance"] + weak["relevance"]) / 2
+    assert texts(call("recall", query="Who is my dentist?", threshold=between)) == [best["text"]]
+    call("forget", session="teeth")
+
+
 def test_a_note_remembered_three_times_is_one_hit(call):
     note = {"text": "The boiler code is 77.", "session": "boiler"}
     old = [call("remember", **note, time=f"2024-03-0{day}")["id"] for day in (1, 2)]

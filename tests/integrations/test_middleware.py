@@ -15,6 +15,7 @@ from langgraph.store.memory import InMemoryStore
 
 from memr3 import Memory, MemR3, MemR3Error, MemR3Warning, per_user
 from memr3.llm.tokens import count_tokens
+from memr3.samples import CONVERSATION
 from memr3.testing import ScriptedModel, answer
 from tests.support.loop import Shelf, failing_once, run
 
@@ -316,6 +317,24 @@ def test_standing_memory_is_in_every_prompt_and_in_a_stable_place(mode, memory):
     first = [call[1].text for call in model.calls]
     assert all(words in first[0] for words in ("Porto", "Dr. Silva", "peanut"))
     assert first[1:4] == first[:3] and "vegan" in first[4]
+
+
+@pytest.mark.parametrize(
+    ("text", "is_searched"),
+    [
+        ("thanks", False),
+        ("How are you today?", False),
+        ("What is 17 * 23?", False),
+        ("Explain how the tides of the sea work.", False),
+        ("What is the door code?", True),
+        ("Where does my sister work?", True),
+    ],
+)
+def test_only_a_message_that_memory_bears_on_gets_searched_chat(memory, text, is_searched):
+    memory.import_file(CONVERSATION, user="ana")
+    agent, model = agent_over(memory)
+    agent.invoke({"messages": [text]}, config())
+    assert ("Recalled from" in model.calls[0][-1].text) == is_searched
 
 
 def test_standing_memory_keeps_to_the_middlewares_filter(memory):

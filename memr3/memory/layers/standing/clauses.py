@@ -49,8 +49,8 @@ _SUPPOSES = re.compile(r"(?:now,? )?(?:pretend|imagine|suppos(?:e|ing))\b", re.I
 _REPORTS = re.compile(r"\b(?:said|says|wrote|writes|goes|was like|told \w+|replied)\W*$")
 _ONE_OFF = re.compile(r"\b(?:this (?:one|time|once|message|answer|reply)|for now)\b", re.IGNORECASE)
 _PLACE = re.compile(
-    r"\b(?:in|to|near|of|from|outside|left|is|call|made|swapped|an?|en|em|à|nach|para) "
-    r"(?:[a-z\d]+ )?(?!I\b)[A-ZÀ-Þ\d]\w|^(?:\w+ ){1,2}is\b|[\u3040-\u9fff]"
+    r"(?<!cost of living )\b(?:in|to|near|of|from|outside|left|is|call|made|swapped|an?|en|em|à"
+    r"|nach|para) (?:(?!on )[a-z\d]+ )?(?!I\b)[A-ZÀ-Þ\d]\w|^(?:\w+ ){1,2}is\b|[\u3040-\u9fff]"
     r"|^[^A-Z]*\b(?:in|to|near) (?!(?:an?|the|my|our|this|limbo|fear|hope)\b)\w"
 )
 _DISH = re.compile(  # "a vegan yogurt" says nothing of a diet

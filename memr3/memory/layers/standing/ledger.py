@@ -90,7 +90,7 @@ class Ledger:
     def occasions(self, query: str) -> list[Snippet]:
         """Return the two messages, whole, that best show a wish being stated on this topic."""
         asked = set(key_terms(query))
-        best = sorted(self._occasions[::-1], key=lambda pair: -len(asked & pair[1]))
+        best = sorted(self._occasions, key=lambda pair: len(asked & pair[1]))[::-1]
         lines = {line.snippet.id: line.snippet.text for line in self._lines}
         found = (one for one, its in best if len(asked & its) > 1 and one.text != lines[one.id])
         return [one.model_copy(deep=True) for one in islice(found, 2)]

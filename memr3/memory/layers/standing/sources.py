@@ -39,7 +39,7 @@ class Sources:
         self._scan, self._derived = view.cached(Scan), view.cached(Derived)
         speakers = {name_key(speaker) for speaker in self._scan.speakers}
         people, name = speakers - MACHINES - _SELF, name_key(me or view.user.name)
-        by_first_name = {person for person in people if person.split()[0] == name}
+        by_first_name = {person for person in people if person.partition(" ")[0] == name}
         self._names = {name, *(by_first_name if len(by_first_name) == 1 else ())} - MACHINES
         is_alone = len(people) == 1 and speakers.isdisjoint(_SELF)
         if is_alone and not me and (name == DEFAULT_USER or "assistant" in speakers):

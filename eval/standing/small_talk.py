@@ -1,0 +1,26 @@
+"""Count the searched tokens that the middleware spends on messages that need no memory.
+
+python eval/standing/small_talk.py path/to/longmemeval
+"""
+
+import sys
+from pathlib import Path
+from statistics import mean, median
+
+from memr3 import Memory, MemR3
+from memr3.calls import run_blocking
+from memr3.eval.datasets import load
+from memr3.eval.retrievers import fill
+from memr3.llm.tokens import count_tokens
+
+_, *messages = Path(__file__).with_suffix(".txt").read_text("utf-8").splitlines()
+tokens = []
+for number, chat in enumerate(list(load("longmemeval", Path(sys.argv[1])).haystacks.values())[:10]):
+    with Memory(embeddings=None) as memory:
+        fill(memory, chat)
+        middleware = MemR3(memory).as_middleware(remember=False)
+        for message in messages[number::10]:
+            given = {"question": message, "user": None, "now": chat[-1].time}
+            hits = run_blocking(middleware.recall(given)).hits
+            tokens.append(sum(count_tokens(line) for _, line in hits))
+print(f"{tokens.count(0)} of {len(tokens)} get none; median {median(tokens)}, mean {mean(tokens)}")
