@@ -35,6 +35,8 @@ def bullet(hit: Snippet) -> str:
 def candidates(answer: Answer) -> list[Candidate]:
     """Return a run's snippets for a prompt. For one that is too long, its quotes stand in."""
     snippets = {snippet.id: snippet for snippet in answer.snippets}
+    # A model's evidence goes first. With no model, a run that ends with gaps quotes near misses.
+    weight = 1e6 if answer.usage.calls else 2 if answer.stop_reason == "complete" else 1
     found = []
     for hit in best_first(answer):
         own = [item for item in answer.evidence if item.snippet_id == hit.id]
@@ -42,7 +44,7 @@ def candidates(answer: Answer) -> list[Candidate]:
         later = (e for e in answer.evidence if any(old.id in e.supersedes for old in own))
         updates = [snippets[e.snippet_id] for e in later if e.snippet_id and e.snippet_id != hit.id]
         shorter = [hit.model_copy(update={"text": quotes})] if quotes else []
-        found.append(Candidate([hit, *shorter], updates, is_evidence=bool(own)))
+        found.append(Candidate([hit, *shorter], updates, weight if own else 1))
     return found
 
 

@@ -26,7 +26,7 @@ _LINE_TOKENS = 16
 class Candidate(NamedTuple):
     forms: Sequence[Snippet]  # the hit, and shorter forms of it for when it does not fit
     updates: Sequence[Snippet] = ()  # what replaced it, as far as the caller knows
-    is_evidence: bool = False  # a reasoner quoted it
+    weight: float = 1  # above 1 for evidence, which needs no relevance to be kept
 
 
 def bearing_on(message: str, found: Sequence[Candidate]) -> list[Candidate]:
@@ -35,7 +35,7 @@ def bearing_on(message: str, found: Sequence[Candidate]) -> list[Candidate]:
     by_text = [] if all(hit.match for hit in hits) else from_text(message, hits)
     relevance = [hit.match.relevance if hit.match else by_text[n] for n, hit in enumerate(hits)]
     least = _LEAST_IF_PERSONAL if is_personal(message) else _LEAST_RELEVANCE
-    if max(relevance, default=0) < least and not any(one.is_evidence for one in found):
+    if max(relevance, default=0) < least and not any(one.weight > 1 for one in found):
         return []
     promise = [
         # Another backend's order may rest on meaning that its words do not show.
@@ -45,11 +45,11 @@ def bearing_on(message: str, found: Sequence[Candidate]) -> list[Candidate]:
     ]
     floor = _LONG_TAIL * max(promise)
     ranked = [
-        (one.is_evidence, its / (count_tokens(hit.text) + _LINE_TOKENS), one)
+        (its * one.weight / (count_tokens(hit.text) + _LINE_TOKENS), one)
         for one, hit, its in zip(found, hits, promise, strict=True)
-        if one.is_evidence or its >= floor
+        if one.weight > 1 or its >= floor
     ]
-    return [one for *_, one in sorted(ranked, key=lambda row: row[:2], reverse=True)]
+    return [one for _, one in sorted(ranked, key=lambda pair: -pair[0])]
 
 
 def fitted(
