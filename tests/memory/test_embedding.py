@@ -144,13 +144,13 @@ def test_with_no_model_on_disk_search_warns_once(monkeypatch):
     assert len(warned) == 1
 
 
-def test_the_default_embedder_finds_by_meaning_once_a_words_only_store_is_indexed(path):
+def test_the_default_embedder_finds_by_meaning_once_a_words_only_store_is_indexed(location):
     texts = ["The invoice is overdue.", "My puppy chewed a slipper.", "Rain is forecast."]
-    with Memory(path, embeddings=None) as memory:
+    with Memory(location, embeddings=None) as memory:
         memory.add([{"text": text, "session": text} for text in texts])
-    with Memory(path) as memory:
+    with Memory(location) as memory:
         assert memory.search("canine") == []
         assert memory.index() == 3
-    with Memory(path) as memory:
+    with Memory(location) as memory:
         assert memory.search("canine")[0].text == texts[1]
         assert {len(vector) for _, vector in memory.vectors()} == {384}

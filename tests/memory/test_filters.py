@@ -102,13 +102,15 @@ def test_an_empty_where_forgets_nothing(memory, user):
     assert len(memory.messages()) == 3
 
 
-def test_filters_hold_in_every_layer_and_in_the_answer_cache(path):
+def test_filters_hold_in_every_layer_and_in_the_answer_cache(location):
     said = [
         ("Ana", "x", "I love sailing with Rita Moreno on the Douro."),
         ("Ben", "y", "I love sailing too, says Rita Moreno of Zanzibar."),
         ("Ben", "y", "My favourite sailing port is Zanzibar."),
     ]
-    with Memory(path, embeddings=None, layers=["facts", "links", "summaries", "profile"]) as memory:
+    with Memory(
+        location, embeddings=None, layers=["facts", "links", "summaries", "profile"]
+    ) as memory:
         memory.add(
             {"speaker": who, "text": text, "metadata": {"project": project}, "time": "2024-01-01"}
             for who, project, text in said

@@ -83,12 +83,12 @@ def test_another_users_messages_change_no_score(memory):
     assert memory.search("m7w weather", user="ana") == before
 
 
-def test_a_view_that_followed_appends_ranks_as_a_fresh_one(path):
-    with Memory(path, embeddings=HashEmbeddings()) as live:
+def test_a_view_that_followed_appends_ranks_as_a_fresh_one(location):
+    with Memory(location, embeddings=HashEmbeddings()) as live:
         for message in chat(25):
             live.add(message)
             found = live.search("Ana m7w m24w weather")
-        with Memory(path, embeddings=HashEmbeddings()) as fresh:
+        with Memory(location, embeddings=HashEmbeddings()) as fresh:
             expected = fresh.search("Ana m7w m24w weather")
     assert ids(found) == ids(expected)
     assert [hit.score for hit in found] == pytest.approx([hit.score for hit in expected])

@@ -12,7 +12,7 @@ from memr3.errors import InputError, StoreError
 from tests.support.stores import LONG, HashEmbeddings, chat, ids, write_export
 
 
-def test_a_message_comes_back_as_given_after_reopening(path):
+def test_a_message_comes_back_as_given_after_reopening(location):
     message = {
         "id": "a/1#x",
         "text": "  Olá\x00 <b>\n",
@@ -21,9 +21,9 @@ def test_a_message_comes_back_as_given_after_reopening(path):
         "session": "s 1",
         "metadata": {"tags": ["é", 1.5, None]},
     }
-    with Memory(path, embeddings=None) as memory:
+    with Memory(location, embeddings=None) as memory:
         assert memory.add(message).ids == ["a/1#x"]
-    with Memory(path) as memory:
+    with Memory(location) as memory:
         [found] = memory.messages()
     assert found.model_dump(exclude={"score"}) == message | {
         "time": datetime.fromisoformat(message["time"])

@@ -41,14 +41,14 @@ def test_any_order_of_arrival_gives_the_same_facts(life):
             assert history(other) == history(life)
 
 
-def test_aliases_and_endings(life, path):
+def test_aliases_and_endings(life, location):
     life.add(
         [said("m5", "2024-05-01", "Call me Nita."), said("m6", "2024-06-01", "I quit Oru.", "Nita")]
     )
     life.consolidate(reader())
     assert values(life.facts.get("Nita", "lives in")) == ["Porto"]
     assert life.facts.get("Ana", "works at") == []
-    with Memory(path, embeddings=None, layers="facts") as layered:
+    with Memory(location, embeddings=None, layers="facts") as layered:
         assert "Porto" in MemR3(layered).ask("Where does Nita live?").text
         assert "no longer true" in MemR3(layered).ask("Where does Ana work?").text
     assert all(hit.speaker != "fact" for hit in life.search("Where does Ana live?"))

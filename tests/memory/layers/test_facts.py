@@ -185,8 +185,8 @@ def test_facts_outlive_messages_but_not_their_user(memory, path):
     assert memory.users() == [] and traces(path, "kwyjibo", "qzxj") == []
 
 
-def test_another_connection_sees_each_change(memory, facts, path):
-    with Memory(path, embeddings=None) as other:
+def test_another_connection_sees_each_change(memory, facts, location):
+    with Memory(location, embeddings=None) as other:
         assert values(other.facts.get("Ana", "works at")) == ["Oru"]
         facts.set("Ana", "works at", "Bix")
         assert values(other.facts.get("Ana", "works at")) == ["Bix"]

@@ -53,10 +53,10 @@ def test_summaries_and_the_profile_are_searched_when_asked_for():
         assert len(taken) == len(set(taken))
 
 
-def test_fading_lowers_rank_and_a_pin_stops_it(memory, path):
+def test_fading_lowers_rank_and_a_pin_stops_it(memory, location):
     memory.add(CODES)
     assert ids(memory.search("door code")) == ["old", "new"]
-    with Memory(path, embeddings=None, forgetting=30) as fading:
+    with Memory(location, embeddings=None, forgetting=30) as fading:
         hits = fading.search("door code", now="2024-01-31T10:00")
         assert ids(hits) == ["new", "old"]
         assert hits[0].metadata["strength"] == pytest.approx(exp(-1))
