@@ -10,11 +10,11 @@ from tests.support.stores import LONG, HashEmbeddings, chat, ids
 
 
 @pytest.fixture
-def embedded(path):
-    with Memory(path, embeddings=HashEmbeddings()) as memory:
+def embedded(location):
+    with Memory(location, embeddings=HashEmbeddings()) as memory:
         memory.add(chat(5))
         memory.index()
-    return path
+    return location
 
 
 def test_add_never_embeds_and_index_embeds_each_passage_once():
