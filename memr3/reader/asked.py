@@ -9,7 +9,6 @@ from memr3.text.languages import ENGLISH_TERMS, has_english_word
 from memr3.text.names import is_named, names
 from memr3.text.periods import day_of
 from memr3.text.questions import (
-    asks_about_now,
     asks_for_list,
     compares,
     kinds_of_answer,
@@ -38,7 +37,6 @@ class Asked:
         self.text = text = the_question(text)
         self.is_list = asks_for_list(text)
         self.dates = mentions(text, now or datetime.now())
-        self.is_about_now = asks_about_now(text) and not (self.dates or self.is_list)
         self.compares = compares(text)
         first_names = {name.split()[0] for name in speakers if name.istitle() and len(name) > 2}
         words = [Word(*word) for word in key_words(text, first_names)]

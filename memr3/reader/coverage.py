@@ -88,6 +88,10 @@ class Coverage:
         return found
 
 
+def is_question(text: str) -> bool:
+    return bool(_FORMS["is_question"].search(text))
+
+
 def question_features(asked: Asked) -> dict[str, float]:
     topic, size = asked.topic, len(asked.topic) or 1
     return {name: bool(form.search(asked.text)) for name, form in _FORMS.items()} | {

@@ -16,7 +16,7 @@ _RELATED = """
 live reside based: live move home reside settle relocate apartment
 work job occupation profession employer employ career: work job employ hire career company
 study school education degree: study school university college degree graduate
-born birthday birth: born birthday birth
+born birth: born birth
 age old: age old turned born
 spouse married marry: wife husband married wedding spouse
 partner: partner girlfriend boyfriend wife husband

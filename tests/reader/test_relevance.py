@@ -5,10 +5,11 @@ import json
 import pytest
 from langchain_core.embeddings import Embeddings
 
-from memr3 import Memory
+from memr3 import Memory, Snippet
 from memr3.errors import InputError
 from memr3.models import LocalEmbeddings
 from memr3.reader.network import WEIGHTS_FILE
+from memr3.reader.relevance import from_text
 from tests.support.stores import chat, ids
 
 SAID = {
@@ -78,6 +79,18 @@ def test_a_fact_has_a_relevance():
         assert [hit.text for hit in memory.search("Where does Ana work?", threshold=0.5)] == [
             "Ana works at: Oru"
         ]
+
+
+def test_any_backends_hits_are_judged_by_their_text():
+    said = [
+        ("Bo", "Did you sell the canoe?"),
+        ("Bo", "I sold my canoe."),
+        ("Al", "I sold a canoe."),
+    ]
+    hits = [Snippet(id=str(n), speaker=who, text=text) for n, (who, text) in enumerate(said)]
+    asking, other, own = from_text("Did Al sell a canoe?", hits)
+    assert own > 0.5 > max(asking, other)
+    assert all(0 <= one <= 1 for one in from_text("?", [*hits, Snippet(id="x", text=" ")]))
 
 
 def test_the_command_takes_a_threshold(tmp_path, capsys):

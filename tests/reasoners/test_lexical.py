@@ -186,7 +186,6 @@ def test_the_right_quote_comes_first(question, said, first):
     [
         ("Where does Ana work?", ["Ana: Rita now works at the aquarium."], "Ana"),
         ("Where does Ben work?", ["Ben: My brother Tom still works at the bank."], "Ben"),
-        ("What car did Ana buy?", ["Ana: Did you buy a car?"], "car"),
         (
             "When did Ana adopt a dog from the shelter?",
             ["Ana: I adopted a cat from the shelter."],
@@ -201,6 +200,35 @@ def test_a_near_miss_says_what_is_missing(question, said, missing):
     assert answer.stop_reason != "complete"
     assert answer.text.splitlines()[-1].startswith("Not found:")
     assert missing in answer.text.splitlines()[-1]
+
+
+def test_a_question_states_nothing():
+    assert ask("What car did Ana buy?", "Ana: Did you buy a car?").stop_reason != "complete"
+
+
+@pytest.mark.parametrize("embeddings", [None, "auto"])
+@pytest.mark.parametrize(
+    ("question", "said"),
+    [
+        ("what's ana's dog called", "Ana: The seals were looking after their pups."),
+        ("when is bo's birthday", "Bo: I was born in Leeds."),
+        ("Where does Ana's sister work?", "Ana: My sister Rita drove up."),
+    ],
+)
+def test_a_related_word_alone_settles_nothing(embeddings, question, said):
+    with Memory(embeddings=embeddings) as memory:
+        for line in said, "Ana: The train was late.", "Bo: I painted the fence.":
+            memory.add(dict(zip(("speaker", "text"), line.split(": "), strict=True)))
+        assert MemR3(memory).ask(question).stop_reason != "complete"
+
+
+@pytest.mark.parametrize("embeddings", [None, "auto"])
+def test_the_reply_is_quoted_and_not_the_question(embeddings):
+    question = "What is the fuel consumption of a VW van"
+    with Memory(embeddings=embeddings) as memory:
+        memory.add([{"speaker": "user", "text": question}])
+        memory.add([{"speaker": "assistant", "text": "About 8.2 L/100km."}])
+        assert MemR3(memory).ask(question).evidence[0].quote == "About 8.2 L/100km."
 
 
 @pytest.mark.parametrize("first", ["My sister Rita drove up.", "Rita is my sister."])

@@ -1,101 +1,118 @@
-"""Which clues count as evidence, and which of their words to quote."""
+"""Which clues are evidence, and whether they settle the question."""
 
-import re
 from collections.abc import Sequence
-from math import inf
+from typing import NamedTuple
 
 from memr3.reader.asked import Asked, Terms
 from memr3.reasoners.lexical.clues import Clue
-from memr3.text.sentences import short_spans
-from memr3.text.words import terms
-from memr3.times import instant
+from memr3.spoken import in_spoken_order
+from memr3.text.questions import asks_about_now
 
-_CJK = re.compile(r"[\u2e80-\ud7ff]")
-_SOME_WORDS, _MOST_WORDS, _NAMES_ALONE = 0.35, 0.5, 0.7  # shares of the topic
-_SOME_LIKENESS, _ALIKE = 0.35, 0.42  # cosines
-_RIVAL = 0.8  # of the best clue's strength
-_LIST_RIVAL = 0.55
-_MOST_CHAINS, _MOST_LIST_CHAINS = 2, 6
-_MOST_ITEMS = 20
+# On the reader's scale, where a relevance is a chance of being the answer:
+_WORTH_QUOTING = 0.04  # with no hit above this, memory does not hold the answer
+_WORTH_QUOTING_UNSAID = 0.25  # the same, if the best hits have no word of the topic
+_RUNNER_UP = 0.04  # of the best one's relevance
+_LIKELY = 0.45
+_ENOUGH = 0.9  # quotes are added until their relevances sum to this
+_MOST_GUESSES, _MOST_ITEMS = 3, 20
 _DOUBT = 0.2  # of the question, which a weak clue must cover beyond a strong one to lead
-_WHOLE_LENGTH = 200
-_MOST_SENTENCES = 3
+_SHORT = 3  # words of a topic
+_LONGEST_NOTE = 200
 
 
-def choose(clues: Sequence[Clue], asked: Asked) -> tuple[list[Clue], Terms]:
-    """The evidence, and what it covers of the question.
+class Choice(NamedTuple):
+    clues: list[Clue]  # the evidence, best first
+    covered: Terms  # of the question
+    is_likely: bool = False  # the reader takes it for the answer
+    is_chain: bool = False  # it settles the question only if it covers every word
 
-    Words scattered over unrelated snippets settle nothing. So only the best chain counts as cover,
-    and beside it chains about another name in the question, as in a comparison.
-    """
-    supported = [clue for clue in clues if _bears_on(clue, asked)]
-    if not supported:
-        return [], frozenset()
-    # A question in memory is worth quoting only if nothing else speaks of the topic.
-    supported = [c for c in supported if c.chain_states() & asked.topic or not c.says] or supported
-    best = supported[0]
-    rival, most = (_LIST_RIVAL, _MOST_LIST_CHAINS) if asked.is_list else (_RIVAL, _MOST_CHAINS)
-    near_best = [clue for clue in supported if clue.strength >= rival * best.strength][:most]
-    lead = max(
-        [best, *supported],
-        key=lambda clue: (
-            asked.share(clue.chain_states())
-            - _DOUBT * (clue not in near_best and best not in clue.chain())
-        ),
+
+def choose(clues: Sequence[Clue], asked: Asked) -> Choice:
+    """The reader judges one hit at a time, so an answer in several hops is found by its names."""
+    if not clues:
+        return Choice([], frozenset())
+    picks = _likeliest(clues, asked)
+    among_documents = 2 * sum(map(_is_document, clues)) >= len(clues)
+    links, covered = _best_chain(clues, asked, among_documents)
+    is_whole = covered >= asked.terms and (len(links) > 1 or among_documents)
+    best = picks[0] if picks else None
+    # Turns that all state the whole question share their relevance among them.
+    stated = sum(pick.relevance for pick in picks if pick.states >= asked.terms)
+    is_likely = bool(best and max(best.relevance, stated) >= _LIKELY and _may_settle(best, asked))
+    if is_whole and (among_documents or not is_likely or best in links[:-1]):
+        likely = [pick for pick in picks if pick.relevance >= _LIKELY]
+        return Choice([*dict.fromkeys(links + likely)], covered, is_chain=True)
+    if not best:
+        return Choice([], frozenset())
+    if among_documents:
+        return Choice([*dict.fromkeys(picks + links)], covered, is_chain=True)
+    return Choice(picks, best.states, is_likely)
+
+
+def _likeliest(clues: Sequence[Clue], asked: Asked) -> list[Clue]:
+    """A sure hit stands alone, and an unsure one comes with its runners-up."""
+    named = {clue.speaker for clue in clues}  # asked of Ana Silva, Ana Reis's turns do not count
+    meant = [c for c in clues if not (c.speaker and any(c.speaker < name for name in named))]
+    ranked = sorted(meant, key=lambda clue: -clue.relevance)
+    shares_words = any(
+        clue.covers & asked.topic - asked.speakers for clue in ranked[:_MOST_GUESSES]
     )
-    ends, covered = [lead, *near_best], lead.chain_states()
-    equals = [clue for clue in supported if clue.is_talk and clue.chain_states() >= covered]
-    if asked.is_list and covered >= asked.terms:
-        ends += equals[:_MOST_ITEMS]
-    elif asked.is_about_now and covered >= asked.topic:
-        ends.insert(0, max([lead, *equals], key=_time))  # it may have changed since
-    for name in asked.names.values() if asked.compares or not lead.is_talk else ():
+    if (best := ranked[0].relevance) < (_WORTH_QUOTING if shares_words else _WORTH_QUOTING_UNSAID):
+        return []
+    picks: list[Clue] = []
+    for clue in ranked[: _MOST_ITEMS if asked.is_list else _MOST_GUESSES]:
+        is_needed = len(picks) < _MOST_GUESSES and sum(pick.relevance for pick in picks) < _ENOUGH
+        least = _RUNNER_UP * best if is_needed else _LIKELY * (best if asked.is_list else 1)
+        if clue.relevance >= least:
+            picks.append(clue)
+    # Of several statements of the very same thing, the latest holds.
+    same = [
+        p for p in picks if 2 * p.relevance >= best and p.states >= asked.terms and p.snippet.time
+    ]
+    if picks[0] in same and asks_about_now(asked.text) and not asked.is_list:
+        latest = in_spoken_order(pick.snippet for pick in same)[-1]
+        picks.sort(key=lambda pick: pick.snippet is not latest)
+    return picks
+
+
+def _best_chain(
+    clues: Sequence[Clue], asked: Asked, among_documents: bool
+) -> tuple[list[Clue], Terms]:
+    """The chain that states most of the question, and what it states.
+
+    Words scattered over unrelated snippets settle nothing. Among documents, though, each name in
+    the question may have its own, as in a comparison.
+    """
+    best = clues[0]
+
+    def promise(clue: Clue) -> float:
+        is_rival = clue in clues[:2] or best in clue.chain()
+        return asked.share(clue.chain_states()) - _DOUBT * (not is_rival)
+
+    lead = max(clues, key=promise)
+    ends, covered = [lead], lead.chain_states()
+    for name in asked.names.values() if among_documents else ():
         about = next((c for c in clues if name <= c.covers and c.says & asked.plain), None)
         if about and not name <= covered:
             ends.append(about)
             covered |= about.chain_states() if asked.compares else frozenset()
-    return list(dict.fromkeys(link for end in ends for link in end.chain())), covered
+    return [*dict.fromkeys(link for end in ends for link in end.chain())], covered
 
 
-def _time(clue: Clue) -> tuple[float, float]:
-    return instant(clue.snippet.time) if clue.snippet.time else -inf, clue.place or 0
+def _is_document(clue: Clue) -> bool:
+    text = clue.snippet.text.strip()
+    return not clue.is_talk and (len(text) > _LONGEST_NOTE or "\n" in text)
 
 
-def _bears_on(clue: Clue, asked: Asked) -> bool:
-    covered = clue.chain_covers()
-    share = asked.share(covered, asked.topic)
-    if asked.plain and not covered & asked.plain and share < _NAMES_ALONE:
-        share = 0  # that Ana is mentioned says nothing of her passport
-    # The default embedder finds any two Chinese texts alike.
-    if clue.cosine is None or (_CJK.search(asked.text) and _CJK.search(clue.snippet.text)):
-        return share >= _SOME_WORDS
-    is_alike = clue.cosine >= (_SOME_LIKENESS if share >= _SOME_WORDS else _ALIKE)
-    return is_alike or share > _MOST_WORDS or (share == _MOST_WORDS and bool(clue.leads))
+def _may_settle(clue: Clue, asked: Asked) -> bool:
+    """Whatever the reader makes of it, gossip or another year's news settles nothing.
 
-
-def quote(clue: Clue, asked: Asked, chosen: Sequence[Clue]) -> str:
-    """A short text whole. Of a longer one, the few sentences in a row that matter most."""
-    text = clue.snippet.text
-    if len(text) <= _WHOLE_LENGTH:
-        return text.strip()
-    # The name that leads to the next clue belongs in the quote.
-    onward = [other.subject or other.terms for other in chosen if other.parent is clue]
-    links = frozenset().union(
-        *(its for its in clue.leads.values() for next_ in onward if next_ <= its or its <= next_)
-    )
-    spans = list(short_spans(text, lambda part: len(part) <= 2 * _WHOLE_LENGTH))
-    found = [frozenset(terms(text[start:stop])) for start, stop in spans]
-
-    def value(run: range) -> float:
-        said = frozenset().union(*found[run.start : run.stop])
-        length = spans[run[-1]][1] - spans[run[0]][0]
-        share = asked.share(asked.covered_by(said), asked.topic) + 0.5 * bool(links & said)
-        return share - abs(length - _WHOLE_LENGTH) / (20 * _WHOLE_LENGTH)
-
-    runs = (
-        range(start, stop)
-        for start in range(len(spans))
-        for stop in range(start + 1, min(start + _MOST_SENTENCES, len(spans)) + 1)
-    )
-    best = max(runs, key=value)
-    return text[spans[best[0]][0] : spans[best[-1]][1]].strip()
+    With no vectors it cannot tell a paraphrase from a near miss, so a short question's words must
+    all be there. A reply, which has none of them, was judged by the turn before it.
+    """
+    has_vector = clue.snippet.match and clue.snippet.match.cosine is not None
+    if not has_vector and len(asked.topic) <= _SHORT and clue.says and asked.topic - clue.covers:
+        return False
+    is_gossip = clue.statements and not clue.own_statements
+    has_who = not asked.speakers or asked.speakers & (clue.says if is_gossip else clue.covers)
+    return bool(has_who) and (not asked.dated or bool(asked.dated & clue.covers))

@@ -1,16 +1,15 @@
-"""What each snippet covers, and the chains that names form between snippets."""
+"""Snippets read against a question: their relevance, and the chains that names form among them."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 
 from memr3.reader.asked import Asked, Terms
-from memr3.text.names import names, subject_other_than_speaker
-from memr3.text.sentences import sentences
-from memr3.text.words import key_terms, terms
+from memr3.reader.coverage import Coverage, is_question
+from memr3.reader.relevance import from_coverage
+from memr3.text.names import names
+from memr3.text.words import STOP_TERMS, key_terms, terms
 from memr3.types import Snippet
 
-_PERSONAL = re.compile(r"\b(?:I(?:'| [a-z])|[Mm]y |[Yy]our? |[Ww]e )|[我你私]")
 _LONGEST_TITLE = 12  # words
 _SUBJECT_BONUS = 0.8  # for a text that is about something which the question names
 _CHANCE_BONUS = 1.5
@@ -19,45 +18,33 @@ _INHERITED = 0.5  # of a clue's strength, by one that it leads to
 _MOST_EXPANDED = 12
 
 
-class Clue:
-    """A snippet, read against the question."""
+class Clue(Coverage):
+    """`relevance` decides whether it is quoted, and `strength` whether its names are followed."""
 
     def __init__(self, snippet: Snippet, asked: Asked) -> None:
-        self.snippet = snippet
-        self._asked = asked
-        self.terms: Terms = frozenset(terms(snippet.text))
-        self.is_talk = bool(snippet.speaker or _PERSONAL.search(snippet.text))
-        self.says = asked.covered_by(self.terms)
-        self.speaker = asked.speakers.intersection(terms(snippet.speaker or ""))
-        match = snippet.match
-        is_dated = (match and match.dated) or asked.is_dated(snippet.text, snippet.time)
-        self.date = asked.dated if is_dated else frozenset()
-        self.covers = self.says | self.speaker | self.date
-        self.is_reply = False
-        self.chance = match.chance if match else None
-        self.cosine = match.cosine if match else None
-        self.place = match.place if match else None
+        super().__init__(snippet, asked)
+        self.relevance = 0.0
+        self.chance = snippet.match.chance if snippet.match else None
         self.parent: Clue | None = None  # the clue that leads here
-        self.strength = (asked.share(self.covers) + asked.share(self._states())) / 2
+        self.strength = (asked.share(self.covers) + asked.share(self.states)) / 2
         self.strength += _CHANCE_BONUS * (self.chance or 0)
         if self.subject and self.subject <= asked.terms:
             self.strength += _SUBJECT_BONUS
 
     @cached_property
-    def sentences(self) -> list[str]:
-        return sentences(self.snippet.text)
-
-    @cached_property
-    def _said_in(self) -> dict[str, Terms]:
-        """What each sentence covers."""
-        return {one: self._asked.covered_by(frozenset(terms(one))) for one in self.sentences}
+    def states(self) -> Terms:
+        """What it covers firmly. A question states nothing, and gossip is not about its teller."""
+        if not (self.is_talk and self.says):
+            return self.covers
+        context = (self.date if self.statements else frozenset()).union(*self.statements.values())
+        return context | self.speaker if self.own_statements else context
 
     @cached_property
     def subject(self) -> Terms:
         """What a document is about: its title, or else the name that it opens with."""
-        if self.is_talk:
+        if self.is_talk or not self.sentences:
             return frozenset()
-        opening = self.sentences[0]
+        opening = next(iter(self.sentences))
         is_title = len(opening.split()) < _LONGEST_TITLE and not opening.endswith((".", "!", "?"))
         if not (is_title and len(self.sentences) > 1):
             opening = next((n for n in names(f"of {opening}")[:1] if opening.find(n) < 5), "")
@@ -66,10 +53,10 @@ class Clue:
     @cached_property
     def leads(self) -> dict[str, Terms]:
         """New names, first those in the sentences that match the question best."""
-        asked, known = self._asked, self._asked.terms | self.subject
+        asked, known = self.asked, self.asked.terms | self.subject
         fit = {
             sentence: asked.share(said - self.subject, asked.topic)
-            for sentence, said in self._said_in.items()
+            for sentence, said in self.said_in.items()
         }
         found = {
             name: frozenset(key_terms(name))
@@ -86,41 +73,52 @@ class Clue:
         return self.covers | self.parent.chain_covers() if self.parent else self.covers
 
     def chain_states(self) -> Terms:
-        return self._states() | self.parent.chain_states() if self.parent else self._states()
-
-    def _states(self) -> Terms:
-        """What it covers firmly. A question states nothing, and gossip is not about its teller."""
-        if not (self.is_talk and (self.says or self.is_reply)):
-            return self.covers
-        if self.parent and self.is_reply:
-            return self.covers | self.parent.says
-        return self._own_statements
-
-    @cached_property
-    def _own_statements(self) -> Terms:
-        stated: Terms = frozenset()
-        for sentence, said in self._said_in.items():
-            if said and not sentence.endswith(("?", "？")):
-                other = subject_other_than_speaker(sentence)
-                is_own = not other or self._asked.covered_by(frozenset(terms(other)))
-                stated |= said | self.date | (self.speaker if is_own else frozenset())
-        return stated
+        return self.states | self.parent.chain_states() if self.parent else self.states
 
     def leads_to(self, other: "Clue") -> bool:
         if other.subject:
-            is_new = not other.subject <= self._asked.terms
+            is_new = not other.subject <= self.asked.terms
             return is_new and any(other.subject <= lead for lead in self.leads.values())
         return any(lead <= other.terms for lead in self.leads.values())
 
 
-def read_clues(snippets: Sequence[Snippet], asked: Asked) -> list[Clue]:
-    """Strongest first. A clue joins the chain of one that names it, if it is stronger there."""
-    rest = [Clue(snippet, asked) for snippet in {s.id: s for s in snippets}.values()]
-    for place, clue in enumerate(rest):
+def read_clues(snippets: Sequence[Snippet], asked: Asked, direct: Collection[str]) -> list[Clue]:
+    """Strongest first. `direct` has the ids that a search for the question itself found.
+
+    Only there is the store's relevance about the question. Other hits are judged by their text.
+    """
+    clues = [Clue(snippet, asked) for snippet in {s.id: s for s in snippets}.values()]
+    by_text = [not (clue.snippet.match and clue.snippet.id in direct) for clue in clues]
+    relevances = from_coverage(clues) if any(by_text) else []
+    for place, clue in enumerate(clues):
         clue.strength += _FIRST_HIT_BONUS / (1 + place)
-    for question, reply in _replies(rest):
-        reply.parent, reply.is_reply = question, True
-        reply.strength += asked.share(question.says - reply.covers)
+        match = None if by_text[place] else clue.snippet.match
+        clue.relevance = match.relevance if match else relevances[place]
+    _pass_to_replies(clues, asked)
+    _link(clues, asked)
+    return sorted(clues, key=lambda clue: -clue.strength)
+
+
+def _pass_to_replies(clues: Sequence[Clue], asked: Asked) -> None:
+    """A turn that asks the very same question does not answer it, but the next turn may."""
+    own_terms = frozenset(terms(asked.text)) | STOP_TERMS
+    if not (echoes := [c for c in clues if c.says >= asked.topic and c.terms <= own_terms]):
+        return
+    by_place = {clue.snippet.match.place: clue for clue in clues if clue.snippet.match}
+    for echo in echoes:
+        if not is_question(echo.snippet.text):
+            continue
+        place = echo.snippet.match and echo.snippet.match.place
+        reply = None if place is None else by_place.get(place + 1)
+        if reply and reply.snippet.session == echo.snippet.session:
+            is_other = reply.snippet.speaker != echo.snippet.speaker
+            reply.relevance = max(reply.relevance, echo.relevance * is_other)
+        echo.relevance = 0
+
+
+def _link(clues: Sequence[Clue], asked: Asked) -> None:
+    """A clue joins the chain of one that names it, if it is stronger there."""
+    rest = list(clues)
     done: list[Clue] = []
     while rest and len(done) < _MOST_EXPANDED:
         clue = max(rest, key=lambda clue: clue.strength)
@@ -133,7 +131,7 @@ def read_clues(snippets: Sequence[Snippet], asked: Asked) -> list[Clue]:
             if not (gain or other.subject) or strength <= other.strength:
                 continue
             if clue.leads_to(other) and other not in clue.chain():
-                other.parent, other.strength, other.is_reply = clue, strength, False
+                other.parent, other.strength = clue, strength
     # The strongest may itself have been found by following a name in a weaker one.
     for clue in done[1:]:
         best = done[0]
@@ -146,19 +144,3 @@ def read_clues(snippets: Sequence[Snippet], asked: Asked) -> list[Clue]:
             and clue.leads_to(best)
         ):
             best.parent = clue
-    return sorted(done + rest, key=lambda clue: -clue.strength)
-
-
-def _replies(clues: Sequence[Clue]) -> Iterator[tuple[Clue, Clue]]:
-    """A reply seldom repeats the words of the question that it answers."""
-    asking = {
-        (clue.snippet.session, clue.place): clue
-        for clue in clues
-        if clue.place is not None and clue.snippet.text.rstrip().endswith(("?", "？"))
-    }
-    for clue in clues:
-        question = clue.place is not None and asking.get((clue.snippet.session, clue.place - 1))
-        if not question or question.parent or question.snippet.speaker == clue.snippet.speaker:
-            continue
-        if question.says - clue.covers:
-            yield question, clue

@@ -1,32 +1,30 @@
 """The policy: what counts as settled, and when another search is worth its tokens."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from memr3.calls import compute, needs_no_loop
 from memr3.reader.asked import Asked, Terms
 from memr3.reasoners.extractive import quoted_answer
 from memr3.reasoners.intent import opening_moves, read_intent
-from memr3.reasoners.lexical.choosing import choose, quote
+from memr3.reasoners.lexical.choosing import choose
 from memr3.reasoners.lexical.clues import Clue, read_clues
 from memr3.reasoners.lexical.listings import listed_reading
 from memr3.reasoners.lexical.queries import bridge, hop, in_other_words, topic
+from memr3.reasoners.lexical.quotes import quote
 from memr3.reasoners.lexical.updates import with_differences
 from memr3.reasoners.protocol import Finding, NewGap, Reading, Reasoner, Situation
-from memr3.text.followup import standalone
 from memr3.text.questions import without_request_words
 from memr3.text.words import key_words, terms
 from memr3.types import Move, Snippet
 
-_SETTLED_IN_TALK = 0.81  # people seldom use all the words of a long question
 # A hit's worth is a chance of being evidence for each 10 tokens. Below this, reading on is
 # not worth it. A list has several items, so there the bar is lower.
 _LEAST_WORTH, _LEAST_WORTH_FOR_LIST = 6e-4, 1.5e-4
-_SURE = 0.6
+_SURE = 0.7  # the quotes' relevances, summed
 
 
 class LexicalReasoner:
-    """A gap is a part of the question that no evidence covers. `wording` may word the answer."""
+    """The trained reader picks the quotes. `wording`, if given, words the answer from them."""
 
     def __init__(self, wording: Reasoner | None = None) -> None:
         self._wording = wording
@@ -56,28 +54,26 @@ def _reading(situation: Situation, new: Sequence[Snippet]) -> Reading:
     intent = read_intent(situation, [*situation.seen, *new])
     if listed := listed_reading(intent, situation, new):
         return listed
-    # The review takes one plain search for each round.
-    rounds = [
-        [m for m in moves if not m.is_listing][-1:] or moves[:1] for moves in situation.rounds
-    ]
     is_listed = "order" in situation.supports
     question = intent.as_fact if is_listed else without_request_words(intent.question)
-    alone = replace(situation, question=question, history=(), rounds=rounds)
-    return with_differences(_Review(alone, new).reading(), intent, situation, new)
+    return with_differences(_Review(question, situation, new).reading(), intent, situation, new)
 
 
 class _Review:
     """One look at everything that the run has taken."""
 
-    def __init__(self, situation: Situation, new: Sequence[Snippet]) -> None:
+    def __init__(self, question: str, situation: Situation, new: Sequence[Snippet]) -> None:
         snippets = [*situation.seen, *new]
-        speakers = {snippet.speaker for snippet in snippets if snippet.speaker}
-        question = standalone(situation.question, situation.history)
         self._situation = situation
-        self._asked = Asked(question, situation.now, speakers)
-        self._clues = read_clues(snippets, self._asked)
-        self._chosen, self._covered = choose(self._clues, self._asked)
-        self._quotes = {clue: quote(clue, self._asked, self._chosen) for clue in self._chosen}
+        self._asked = Asked(question, situation.now, {s.speaker for s in snippets if s.speaker})
+        rounds = situation.rounds
+        opening = {move.query for moves in rounds[:1] for move in moves}
+        direct = [move for moves in rounds for move in moves if move.query in opening]
+        self._is_direct = bool(rounds) and any(move.query in opening for move in rounds[-1])
+        self._clues = read_clues(snippets, self._asked, {i for m in direct for i in m.snippet_ids})
+        self._choice = choose(self._clues, self._asked)
+        self._chosen, self._covered = self._choice.clues, self._choice.covered
+        self._quotes = {clue: quote(clue, self._chosen) for clue in self._chosen}
         self._is_talk = 2 * sum(clue.is_talk for clue in self._clues) > len(self._clues)
         new_ids = {snippet.id for snippet in new}
         self._new = [clue for clue in self._clues if clue.snippet.id in new_ids]
@@ -85,11 +81,10 @@ class _Review:
 
     @property
     def settled(self) -> bool:
-        is_someone_else = self._asked.speakers and not self._asked.speakers & self._covered
-        if not self._chosen or is_someone_else:
-            return False
+        if not self._choice.is_chain:
+            return self._choice.is_likely
         if self._is_talk:
-            return self._asked.share(self._covered) >= _SETTLED_IN_TALK
+            return self._asked.terms <= self._covered
         # A long document holds many words by chance, so here the quotes alone must cover it all.
         quoted = frozenset(terms(" ".join(self._quotes.values())))
         found = quoted.union(*(clue.subject for clue in self._chosen))
@@ -124,13 +119,19 @@ class _Review:
             return not settled or (asked.is_list and found_new and self._is_talk)
         if self._situation.last_round and not asked.is_list:
             return False
-        if settled and not asked.is_list and sum(c.chance or 0 for c in self._chosen) >= _SURE:
+        matches = [clue.snippet.match for clue in self._new if clue.snippet.match]
+        is_sure = self._choice.is_chain or sum(c.relevance for c in self._chosen) >= _SURE
+        if settled and is_sure and not asked.is_list and not self._leaves_rivals():
             return False
-        if self._situation.queries[-1] != self._situation.queries[0] and not settled:
+        if not (self._is_direct or settled):
             return True
         unread = 1 - sum(clue.chance or 0 for clue in scored)
-        worth = min((c.snippet.match.worth for c in self._new if c.snippet.match), default=0)
+        worth = min((match.worth for match in matches if match.worth), default=0)
         return min(worth, unread) >= (_LEAST_WORTH_FOR_LIST if asked.is_list else _LEAST_WORTH)
+
+    def _leaves_rivals(self) -> bool:
+        """Whether the store knows of unread hits that come near the best, as in long chats."""
+        return self._is_direct and any(move.unread for move in self._situation.rounds[-1])
 
     def _update_gaps(self, reading: Reading, settled: bool, more: bool) -> None:
         """The question stays open until it is settled. Its uncovered parts are its sub-gaps."""
@@ -141,6 +142,8 @@ class _Review:
                 elif self._chosen and not settled and not self._situation.evidence:
                     missing = self._asked.phrases(self._asked.terms - self._covered)
                     reading.opened = [NewGap(phrase, gap.id) for phrase in missing]
+            elif settled and not self._choice.is_chain:
+                reading.closed[gap.id] = [self._label(self._chosen[0])]
             elif (
                 part := self._asked.terms.intersection(w[0] for w in key_words(gap.text))
             ) <= self._covered:

@@ -1,0 +1,44 @@
+"""Which sentences of a long message to quote."""
+
+from collections.abc import Sequence
+
+from memr3.reader.coverage import Coverage
+from memr3.reader.relevance import from_coverage
+from memr3.reasoners.lexical.clues import Clue
+from memr3.text.sentences import short_spans
+from memr3.text.words import terms
+
+_WHOLE_LENGTH, _LONGEST_CODE = 200, 1500  # characters
+_MOST_SENTENCES = 3
+_MOST_JUDGED = 8
+_BY_READER = 0.5
+
+
+def quote(clue: Clue, chosen: Sequence[Clue]) -> str:
+    """A short text or a piece of code whole. Of a longer text, a few sentences in a row."""
+    text, asked = clue.snippet.text, clue.asked
+    if len(text) <= (_LONGEST_CODE if "```" in text else _WHOLE_LENGTH):
+        return text.strip()
+    # The name that leads to the next clue belongs in the quote.
+    onward = [other.subject or other.terms for other in chosen if other.parent is clue]
+    links = frozenset().union(
+        *(its for next_ in onward for its in clue.leads.values() if next_ <= its or its <= next_)
+    )
+    spans = list(short_spans(text, lambda part: len(part) <= 2 * _WHOLE_LENGTH))
+    found = [frozenset(terms(text[start:stop])) for start, stop in spans]
+    covered = [*map(asked.covered_by, found)]
+    fits = {}
+    for first, (start, _) in enumerate(spans):
+        for last, (_, stop) in enumerate(spans[first : first + _MOST_SENTENCES], first + 1):
+            share = asked.share(frozenset().union(*covered[first:last]), asked.topic)
+            share += 0.5 * any(links & said for said in found[first:last])
+            excess = abs(stop - start - _WHOLE_LENGTH) / (20 * _WHOLE_LENGTH)
+            fits[text[start:stop].strip()] = share - excess
+    # Of the runs that have the question's words, the reader prefers one that gives an answer.
+    runs = sorted(fits, key=lambda run: -fits[run])[:_MOST_JUDGED]
+    judged = from_coverage(
+        [Coverage(clue.snippet.model_copy(update={"text": run}), asked) for run in runs]
+    )
+    return max(zip(runs, judged, strict=True), key=lambda run: fits[run[0]] + _BY_READER * run[1])[
+        0
+    ]
