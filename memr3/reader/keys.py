@@ -12,6 +12,7 @@ KEY_BITS = 256  # the first of the embedder's 384 dimensions: the rest add nothi
 KEY_BYTES = KEY_BITS // 8
 MOST_KEYS = 48
 _WITH_STOP_WORDS = 28  # a short text has room for its stop words too, up to this many keys
+_CHUNK = 256  # keys that are unpacked at once, so that they stay in the processor's cache
 
 _HALF_WORDS = frozenset(["ll", "re", "ve", "don", "didn", "doesn", "isn"])  # cut at an apostrophe
 
@@ -56,7 +57,11 @@ def best_matches(question: WordStates, keys: Sequence[bytes]) -> Vector:
         packed = np.frombuffer(b"".join(keys), np.uint8).reshape(-1, KEY_BYTES)
         # A vector's cosine with its own signs is about 0.8, which is scaled to 1.
         scaled = question.states / np.abs(question.states).sum(axis=1, keepdims=True)
-        ones = np.unpackbits(packed, axis=1).astype(np.float32) @ scaled.T
+        chunks = (packed[start : start + _CHUNK] for start in range(0, len(packed), _CHUNK))
+        columns = np.ascontiguousarray(scaled.T)
+        ones = np.concatenate(
+            [np.unpackbits(c, axis=1).astype(np.float32) @ columns for c in chunks]
+        )
         nearest = np.maximum.reduceat(ones, (counts.cumsum() - counts)[counts > 0]).T
         found[:, counts > 0] = 2 * nearest - scaled.sum(axis=1, keepdims=True)
     return found

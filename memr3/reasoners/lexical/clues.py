@@ -108,7 +108,7 @@ def _pass_to_replies(clues: Sequence[Clue], asked: Asked) -> None:
     for echo in echoes:
         if not is_question(echo.snippet.text):
             continue
-        place = echo.snippet.match and echo.snippet.match.place
+        place = echo.snippet.match.place if echo.snippet.match else None
         reply = None if place is None else by_place.get(place + 1)
         if reply and reply.snippet.session == echo.snippet.session:
             is_other = reply.snippet.speaker != echo.snippet.speaker
