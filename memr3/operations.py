@@ -79,7 +79,8 @@ class Operations:
         """Search once. Messages with the same words count as one hit: the newest of them."""
         if not query.strip():
             raise InputError("The query is empty. Give some words.")
-        fetched, options = 2 * whole_number(k, "k"), filters | {"threshold": threshold or None}
+        options: dict[str, Any] = {**filters, "threshold": threshold or None}
+        fetched = 2 * whole_number(k, "k")
         while True:
             hits = self._memory.search(query, k=fetched, user=self._user, now=_now(), **options)
             kept = _distinct(hits)
