@@ -133,7 +133,8 @@ def test_calls_are_traced_under_the_surrounding_run_and_not_streamed(mode):
         def on_chat_model_start(self, serialized, messages, *, tags, parent_run_id, **_):
             seen.append(("nostream" in tags, "outer" in tags, parent_run_id is not None))
 
-    controller = MemR3(backend, ScriptedModel([retrieve("street"), answer("Porto")]), k=2)
+    model = ScriptedModel([retrieve("street"), answer(""), "Porto [e1]"])
+    controller = MemR3(backend, model, k=2)
     outer = RunnableLambda(controller.ask, afunc=controller.aask)
     config = {"callbacks": [Watcher()], "tags": ["outer"]}
     if mode == "sync":
@@ -149,7 +150,7 @@ def test_a_cached_run_replays_with_no_server_and_the_same_usage(tmp_path, mode):
         result = ask(MemR3(backend, client, k=2), mode=mode)
         return result.text, result.evidence, result.usage.model_dump(exclude={"seconds"})
 
-    script = ["not JSON", retrieve("street"), answer("Porto"), "Porto [e1]"]
+    script = ["not JSON", retrieve("street"), answer(""), "Porto [e1]"]
     with ChatServer(script, refuse={"json_schema": error(500, "no json_schema")}) as server:
         first = run(server.url)
     with ChatServer(default=error(500)) as other:

@@ -50,7 +50,8 @@ def test_two_unusable_replies_raise_and_leave_the_gap_open(name, mode):
 
 
 def wording_run(*wordings):
-    with ChatServer([retrieve("Ana's street"), answer("unused"), *wordings]) as server:
+    no_draft = answer("")  # so the answer is worded in a call of its own
+    with ChatServer([retrieve("Ana's street"), no_draft, *wordings]) as server:
         return ask(controller(server, k=2)), server
 
 
