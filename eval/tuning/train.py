@@ -174,20 +174,23 @@ def relevances(kind, judges, example, log_chance):
 
 
 def train(with_keys, words_only, seeds=SEEDS):
-    """The ranker, and a judge for each kind of signals."""
-    ranker = train_ranker(with_keys, seeds=seeds)
-    found = {"ranker": ranker, "ranker_no_lstm": train_ranker(with_keys, "lstm", seeds)}
-    for kind, (some, chances) in by_kind(ranker, with_keys, words_only).items():
+    """The rankers, and a judge for each kind of signals."""
+    found = {
+        "ranker": train_ranker(with_keys, seeds=seeds),
+        "ranker_no_lstm": train_ranker(with_keys, "lstm", seeds),
+        "ranker_words": train_ranker(words_only, seeds=seeds),
+    }
+    for kind, (some, chances) in by_kind(found, with_keys, words_only).items():
         found[f"judge_{kind}"] = train_judge(kind, some, chances, seeds)
     return found
 
 
-def by_kind(ranker, with_keys, words_only):
+def by_kind(rankers, with_keys, words_only):
     by_vectors, by_words = log_chances([], with_keys), log_chances([], words_only)
     return {
-        "keys": (with_keys, log_chances(ranker, with_keys)),
+        "keys": (with_keys, log_chances(rankers["ranker"], with_keys)),
         "vectors": (with_keys, by_vectors),
-        "words": (words_only, by_words),
+        "words": (words_only, log_chances(rankers["ranker_words"], words_only)),
         "text": (words_only + with_keys[::2], by_words + by_vectors[::2]),
     }
 

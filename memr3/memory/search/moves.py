@@ -24,6 +24,7 @@ _RANKED = 120  # hits of a plain search that a listing looks at
 _RELEVANT = 0.5
 _MOST_READ = 300  # turns of a period whose text is weighed
 _LINE_TOKENS = 10
+_BARE = 0.1  # what a turn with no substance counts for
 _LATER_PART = 0.3  # of the weight of a message's first part
 _STRETCHES = 8  # the first so many hits of a topic are spread over its history
 _MACHINES = ("assistant", "tool", "system")
@@ -62,6 +63,7 @@ class _Listing:
             if hit.match and (row := rows.get(hit.id, len(corpus))) < len(corpus)
             if self._scope[row]
         }
+        self._texts = {rows[hit.id]: hit.text for hit in ranked if hit.id in rows}
 
     def hits(self) -> list[Snippet]:
         request, has_query = self._request, bool(self._request.query.strip())
@@ -99,8 +101,9 @@ class _Listing:
 
     def _spread_topic(self) -> list[Snippet]:
         rows = np.array([*self._ranked], np.int64)
-        # Many short turns tell a history best, and a long one states its matter at its start.
-        weights = np.array([match.chance for match in self._ranked.values()]) ** 0.5
+        # Many short turns with news tell a history best. A long one states its matter at its start.
+        weights = np.array([match.chance for match in self._ranked.values()])
+        weights *= [(_BARE + substance(self._texts[row])) ** 2 for row in self._ranked]
         weights /= self._corpus.tokens[rows] + _LINE_TOKENS
         weights[self._corpus.keys[rows] & PART_MASK > 1] *= _LATER_PART
         leading = listing.spread(self._corpus, rows, weights, _STRETCHES)

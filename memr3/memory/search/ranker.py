@@ -41,11 +41,15 @@ class Ranking:
         self.compared = self._compare(self.shortlist)
 
     def odds(self, without: str | None = None) -> Scores:
-        """Log odds for the whole pool. With no token keys, the reader has nothing to add."""
+        """Log odds for the whole pool. To vectors with no token keys, the reader adds nothing."""
         odds, (features, turns, _, windows) = self.prior.copy(), self.compared
         if self._comparison.kind == "keys":
             ranker = network("ranker_no_lstm" if without == "lstm" else "ranker")
-            odds[self.shortlist] += ranker(features, len(self.shortlist), turns, windows)
+        elif "meaning" not in self.pool.signals:
+            ranker = network("ranker_words")
+        else:
+            return odds
+        odds[self.shortlist] += ranker(features, len(self.shortlist), turns, windows)
         return odds
 
     def relevances(self, places: Rows, hits: Sequence[Snippet], chance: Scores) -> list[float]:
