@@ -17,7 +17,7 @@ from memr3.reader.network import WEIGHTS_FILE
 from memr3.reader.relevance import chance_features
 
 SEEDS = 3
-RANKER = {"epochs": 10, "batch": 32, "rate": 8e-3, "decay": 1.0}
+RANKER = {"epochs": 20, "batch": 32, "rate": 8e-3, "decay": 0.7}
 JUDGE = {"epochs": 16, "batch": 1024, "rate": 1e-2, "decay": 0.4}
 # How much one case counts, so that neither the largest set nor the invented one decides alone.
 SET_WEIGHTS = {"longmemeval": 1.5, "hotpotqa": 0.5, "musique": 0.5, "everyday": 0.5}
