@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from memr3.llm.local import Vector
 from memr3.text.words import key_terms
@@ -12,7 +13,8 @@ KEY_BITS = 256  # the first of the embedder's 384 dimensions: the rest add nothi
 KEY_BYTES = KEY_BITS // 8
 MOST_KEYS = 48
 _WITH_STOP_WORDS = 28  # a short text has room for its stop words too, up to this many keys
-_CHUNK = 256  # keys that are unpacked at once, so that they stay in the processor's cache
+_LEVEL_BITS = 5
+_TOP_LEVEL = 2**_LEVEL_BITS - 1
 
 _HALF_WORDS = frozenset(["ll", "re", "ve", "don", "didn", "doesn", "isn"])  # cut at an apostrophe
 
@@ -35,10 +37,8 @@ def word_states(tokens: Sequence[str], states: Vector) -> WordStates:
     words += [word for word in spelled if not topic_term(word)][
         : max(0, _WITH_STOP_WORDS - len(words))
     ]
-    owns = np.zeros((len(words), len(tokens)), np.float32)
-    for row, word in enumerate(words):
-        owns[row, places[word]] = 1
-    return WordStates(words, owns @ states[:, :KEY_BITS])
+    sums = [states[places[word], :KEY_BITS].sum(axis=0) for word in words]
+    return WordStates(words, np.array(sums, np.float32).reshape(-1, KEY_BITS))
 
 
 def token_keys(tokens: Sequence[str], states: Vector) -> bytes:
@@ -53,17 +53,27 @@ def best_matches(question: WordStates, keys: Sequence[bytes]) -> Vector:
     """
     counts = np.array([len(blob) // KEY_BYTES for blob in keys])
     found = np.zeros((len(question.words), len(keys)), np.float32)
-    if counts.any():
-        packed = np.frombuffer(b"".join(keys), np.uint8).reshape(-1, KEY_BYTES)
+    if counts.any() and question.words:
         # A vector's cosine with its own signs is about 0.8, which is scaled to 1.
         scaled = question.states / np.abs(question.states).sum(axis=1, keepdims=True)
-        chunks = (packed[start : start + _CHUNK] for start in range(0, len(packed), _CHUNK))
-        columns = np.ascontiguousarray(scaled.T)
-        ones = np.concatenate(
-            [np.unpackbits(c, axis=1).astype(np.float32) @ columns for c in chunks]
-        )
-        nearest = np.maximum.reduceat(ones, (counts.cumsum() - counts)[counts > 0]).T
-        found[:, counts > 0] = 2 * nearest - scaled.sum(axis=1, keepdims=True)
+        step = np.abs(scaled).max(axis=1, keepdims=True) / _TOP_LEVEL
+        levels = np.rint((scaled / step + _TOP_LEVEL) / 2).astype(np.uint8)
+        packed = np.frombuffer(b"".join(keys), np.uint8).reshape(-1, KEY_BYTES)
+        # The question's states are rounded to a few bits, so that counting bits gives the product.
+        distances = _hamming(np.packbits(levels & 1, axis=1), packed)
+        for bit in range(1, _LEVEL_BITS):
+            distances += _hamming(np.packbits(levels >> bit & 1, axis=1), packed) << bit
+        nearest = np.minimum.reduceat(distances, (counts.cumsum() - counts)[counts > 0], axis=1)
+        found[:, counts > 0] = step * (_TOP_LEVEL * KEY_BITS - 2 * nearest)
+    return found
+
+
+def _hamming(rows: NDArray[np.uint8], columns: NDArray[np.uint8]) -> NDArray[np.int32]:
+    import faiss
+
+    found = np.empty((len(rows), len(columns)), np.int32)
+    codes = faiss.swig_ptr(rows), faiss.swig_ptr(columns)
+    faiss.hammings(*codes, len(rows), len(columns), KEY_BYTES, faiss.swig_ptr(found))
     return found
 
 

@@ -11,6 +11,7 @@ from memr3.llm.local import Vector
 
 WEIGHTS_FILE = Path(__file__).with_name("weights.npz")
 REACH = 2  # turns on each side that the LSTM reads
+_ROWS_AT_ONCE = 64  # BLAS gives a larger product to threads, which stall on a busy machine
 
 Features = Mapping[str, ArrayLike]  # each has a value for every row, or one for all
 
@@ -59,8 +60,9 @@ class Network:
         return np.asarray(state)
 
     def _dense(self, name: str, x: Vector) -> Vector:
-        result = x @ self._weights[f"{name}.weight"]
-        return np.asarray(result + self._weights[f"{name}.bias"][:, None])
+        weights, starts = self._weights[f"{name}.weight"], range(0, x.shape[-2], _ROWS_AT_ONCE)
+        parts = [x[..., start : start + _ROWS_AT_ONCE, :] @ weights for start in starts]
+        return np.asarray(np.concatenate(parts, axis=-2) + self._weights[f"{name}.bias"][:, None])
 
 
 network = cache(Network)
