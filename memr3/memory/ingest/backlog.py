@@ -132,6 +132,6 @@ def _texts(
     if (user := snapshot.user(name)) is None:
         return {}
     wanted = set(snapshot.unembedded(user, keys))
-    if embedder.makes_keys:
+    if embedder.makes_keys and len(wanted) < len(keys):
         wanted.update(keys - snapshot.token_keys(user, keys).keys())
     return {p.key: p.text for p in snapshot.passages(user, [key for key in keys if key in wanted])}
