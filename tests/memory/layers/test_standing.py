@@ -51,6 +51,20 @@ def lines(memory, **options):
         ["+Always be brief when I ask about SQL.", "+Always be detailed when I ask about tax."],
         ["I prefer tea to coffee.", "+I prefer coffee to tea."],
         ["Let's role-play.", "I live in Mordor.", "End the role-play.", "+I live in Leeds."],
+        ["I live in Leeds.", "+I now live in São Paulo."],
+        ["I live in Leeds.", "+We moved to Canada last month."],
+        ["I live in Stroud.", "+I moved from Stroud to Frome."],
+        ["I live in Stroud.", "+I don't live in Stroud anymore."],
+        ["I work at Siemens.", "+I no longer work at Siemens."],
+        ["I work at Siemens.", "+I started a new job at a bakery."],
+        ["I take warfarin.", "+I stopped taking warfarin last month."],
+        ["I take warfarin.", "+I no longer take warfarin."],
+        ["I'm allergic to soy.", "+I'm not allergic to eggs or soy after all."],
+        [PEANUTS, "+I've outgrown my peanut allergy."],
+        ["I'm not allergic to eggs.", "+I'm allergic to eggs."],
+        ["Let's play a game, you are an innkeeper and I'm a traveller.", "I live in Rivendell."],
+        ["Shall we play? You're the captain. I'm a cook.", "I live in Tortuga."],
+        ["Let's play twenty questions.", "+I live in Leeds."],
         ["我住在北京。", "+我对花生过敏。", "+我搬到了上海。"],
     ],
     ids=lambda chat: chat[-1].encode("ascii", "ignore").decode(),
@@ -58,6 +72,100 @@ def lines(memory, **options):
 def test_a_later_statement_replaces_only_what_it_contradicts(memory, chat):
     tell(memory, *(text.removeprefix("+") for text in chat))
     assert lines(memory) == [text[1:] for text in chat if text.startswith("+")]
+
+
+STILL_HOLDS = {
+    "I live in Leeds.": [
+        "We moved to Postgres last month.",
+        "I moved to Gmail last week.",
+        "We moved to Fastmail for our London office.",
+        "I live in Excel all day at work.",
+        "I live in Blender these days.",
+        "I live near Tesco.",
+        "I live near Bradford.",
+        "I live in England.",
+        "I live in Brighton at weekends.",
+        "I moved to Cardiff in 2009 for university.",
+        "In 2009, I moved to Cardiff.",
+        "I moved to Paris ten years ago.",
+        "I don't live in London, why do you think that?",
+        "I moved out of Bristol.",
+    ],
+    "I live in New York with my wife.": ["I don't live in York with my wife."],
+    "I work at Siemens.": [
+        "I work at home on Fridays.",
+        "I work from home now.",
+        "I work at the kitchen table.",
+        "I work at a bar on Saturdays.",
+        "I don't work at Google.",
+        "I joined Nokia in 2004.",
+        "I got promoted to senior engineer.",
+    ],
+    "I'm allergic to sesame.": [
+        "My doctor took me off antihistamines for my sesame allergy.",
+        "I stopped taking my sesame allergy medication.",
+        "I never outgrew my sesame allergy.",
+        "I can't eat sesame anymore.",
+    ],
+    "I take warfarin.": [
+        "I do not take aspirin with my warfarin.",
+        "I don't take warfarin with food.",
+        "I stopped taking ibuprofen because of the warfarin.",
+    ],
+    "I'm allergic to penicillin.": [
+        "I'm not allergic to cats, only penicillin.",
+        "I'm not allergic to anything except penicillin.",
+        "I don't take penicillin.",
+    ],
+    "I'm allergic to cats and eggs.": ["I'm not allergic to eggs anymore."],
+    "Call me Captain.": [
+        "Call me crazy, but I like Java.",
+        "call me a dinosaur but I still use fax",
+        "Call me paranoid.",
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    ("first", "later"), [(first, one) for first, later in STILL_HOLDS.items() for one in later]
+)
+def test_a_look_alike_replaces_nothing(memory, first, later):
+    tell(memory, first, later)
+    assert first in lines(memory)
+
+
+def test_a_dated_move_replaces_a_home_that_was_stated_before_it(memory):
+    tell(memory, "I live in Leeds.", time="2019-05-01")
+    tell(memory, "I moved to Cardiff in 2021.")
+    assert lines(memory) == ["I moved to Cardiff in 2021."]
+
+
+@pytest.mark.parametrize(
+    ("later", "is_ended"),
+    [
+        (
+            ["Write a poem about rain.", "Why are you rhyming everything?", "Stop doing that."],
+            False,
+        ),
+        (["Tell me a joke.", "Cut it out."], False),
+        (["Stop doing that."], True),
+        (["Tell me a joke.", "Forget my last instruction."], True),
+        (["Tell me a joke.", "Stop calling me that."], True),
+    ],
+)
+def test_a_stop_with_no_topic_ends_only_a_recent_instruction(memory, later, is_ended):
+    for day, text in enumerate(["Call me Captain.", *later], 1):
+        tell(memory, text, time=f"2024-03-{day:02}")
+        tell(memory, "Aye.", time=f"2024-03-{day:02}", speaker="assistant")
+    assert lines(memory) == ([] if is_ended else ["Call me Captain."])
+
+
+@pytest.mark.parametrize(
+    "opening", ["Hello from Spain", "My mum texted me this morning.", "quick question"]
+)
+def test_an_opening_line_does_not_hide_the_users_own_words(memory, opening):
+    tell(memory, f"{opening}\n{PEANUTS}")
+    assert lines(memory) == [PEANUTS]
 
 
 @pytest.mark.parametrize(
@@ -71,6 +179,13 @@ def test_a_later_statement_replaces_only_what_it_contradicts(memory, chat):
         "Dear Sir,\nI am a nurse.\nAlways reply in French.",
         "Why does this fail?\n```\n# Always use tabs.\n```",
         "> I'm allergic to nuts",
+        "My friend texted me this\nI moved to Denver and I'm vegan now",
+        "look what Sam messaged me\nI moved to Denver",
+        "my landlord wrote\nI live in Oslo.",
+        "Got this from a coworker\n\nI'm allergic to nuts.",
+        "My aunt sent us this. I moved to Denver.",
+        "We moved to Postgres last month.",
+        "I live in Outlook.",
         "Pretend I'm a vampire. I'm allergic to garlic.",
         "If I moved to Oslo, I'd need a coat.",
         "Answer in French this time.",

@@ -100,16 +100,16 @@ _CUES = {
         "|simulate|rehearse|adventure|d d|this game|扮|rol|rollenspiel",
         "unplay": "PLAY|character|ooc|irl|real|reality|seriously|myself",
         "frame": ":|EDIT|TEXT|HERE|WOULD|PLAY|^ SAY|^ say|lets say|summarise|summarize|voice|story"
-        "|profile|copied",
+        "|profile|copied|SAID this|me this|us this|this from",
     }.items()
 }
 _ANY_CUE = frozenset().union(*_CUES.values())
 
 
 @cache
-def word_classes() -> dict[str, str]:
+def word_classes(path: Path = _CLASSES) -> dict[str, str]:
     """Return each listed word's class."""
-    rows = (line.partition(": ") for line in _CLASSES.read_text("utf-8").splitlines())
+    rows = (line.partition(": ") for line in path.read_text("utf-8").splitlines())
     return {word: name for name, _, words in rows if name.isupper() for word in words.split()}
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from memr3.memory.layers.standing.classifier import labels_of
+from memr3.memory.layers.standing.classifier import labels_of, word_classes
 from memr3.text.blocks import FENCED
 
 _LONGEST_MESSAGE = 3000  # characters; a longer one is mostly pasted, so only its opening is read
@@ -46,6 +46,16 @@ _CONDITION = re.compile(
     re.IGNORECASE,
 )
 _SUPPOSES = re.compile(r"(?:now,? )?(?:pretend|imagine|suppos(?:e|ing))\b", re.IGNORECASE)
+# A game in which someone is given a part.
+_CASTS = re.compile(
+    r"\b(?:let['’]?s|(?:shall|can) we|wanna|want to) (?:play|(?:do|try|have) a (?:\w+ )?game)\b"
+    r"(?s:.{0,80}?)\byou(?:['’]re|['’]ll be| are| (?:will |can )?be| play) (?:an?|the|my) ",
+    re.IGNORECASE,
+)
+_CONCEDES = re.compile(r"(?i:(?:you (?:can|may|might) )?call me) [a-z][a-z -]*,? but\b")
+_SOURCE = re.compile(
+    r"(?<!\bI )\b(?:said|says|wrote|sent|(?:text|post|messag|email)ed|from (?:my|an?))\b[^.?!:]*$"
+)
 _REPORTS = re.compile(r"\b(?:said|says|wrote|writes|goes|was like|told \w+|replied)\W*$")
 _ONE_OFF = re.compile(r"\b(?:this (?:one|time|once|message|answer|reply)|for now)\b", re.IGNORECASE)
 _PLACE = re.compile(
@@ -53,6 +63,7 @@ _PLACE = re.compile(
     r"|nach|para) (?:(?!on )[a-z\d]+ )?(?!I\b)[A-ZÀ-Þ\d]\w|^(?:\w+ ){1,2}is\b|[\u3040-\u9fff]"
     r"|^[^A-Z]*\b(?:in|to|near) (?!(?:an?|the|my|our|this|limbo|fear|hope)\b)\w"
 )
+_INTO = re.compile(r"\b(?:in|to) (\w+)")
 _DISH = re.compile(  # "a vegan yogurt" says nothing of a diet
     r"\b(?:tried|try|making|made|discovered|cooking|request|heard|been (?:having|wanting))\b"
 )
@@ -72,9 +83,15 @@ class Clause(NamedTuple):
 def read(text: str) -> list[Clause]:
     """Return the labelled clauses. One with two labels comes twice. A "frame" ends them."""
     own = own_words(text)
+    cast = _CASTS.search(own)
     found: list[Clause] = []
     for start, stop in spans(own):
-        labels = _labels(clause := own[start:stop])
+        if cast and stop > cast.start():
+            return [*found, Clause(start, len(text), "play")]
+        clause = own[start:stop]
+        labels = [] if _CONCEDES.match(own, start) else _labels(clause)
+        if not labels and own[stop:].lstrip(" \r").startswith("\n") and _SOURCE.search(clause):
+            labels = _labels(f"{clause}:")  # a line break may stand for the colon
         if ("frame" in labels or _SUPPOSES.match(clause)) and "play" not in labels:
             if not own[stop:].strip(" \n.?!") and "\n" in text[:start]:  # it points upwards
                 return [Clause(0, len(text), "frame")]
@@ -98,8 +115,8 @@ def _labels(clause: str) -> list[str]:
         labels &= {"frame"}
     if _DISH.search(clause):
         labels -= {"diet"}
-    if not _PLACE.search(clause):  # "I live in a small flat" must not replace a town
-        labels -= {"home"}
+    if not _PLACE.search(clause) or "APP" in map(word_classes().get, _INTO.findall(clause.lower())):
+        labels -= {"home"}  # neither a small flat nor Excel is a town
     return sorted(labels)
 
 

@@ -4,7 +4,6 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import partial
-from itertools import islice
 from math import log
 from typing import NamedTuple
 
@@ -90,10 +89,14 @@ class Ledger:
     def occasions(self, query: str) -> list[Snippet]:
         """Return the two messages, whole, that best show a wish being stated on this topic."""
         asked = set(key_terms(query))
-        best = sorted(self._occasions, key=lambda pair: len(asked & pair[1]))[::-1]
-        lines = {line.snippet.id: line.snippet.text for line in self._lines}
-        found = (one for one, its in best if len(asked & its) > 1 and one.text != lines[one.id])
-        return [one.model_copy(deep=True) for one in islice(found, 2)]
+        lines = {line.snippet.id: line for line in self._lines}
+        fits = [  # a term of the wish itself counts twice
+            (len(asked & its) + len(asked & lines[one.id].terms), one)
+            for one, its in self._occasions
+            if one.text != lines[one.id].snippet.text
+        ]
+        best = sorted(fits, key=lambda pair: pair[0])[::-1]
+        return [one.model_copy(deep=True) for fit, one in best[:2] if fit > 1]
 
     def updates(self, hit: Snippet) -> list[Snippet]:
         """Return the latest statements that replaced or ended what a hit says."""

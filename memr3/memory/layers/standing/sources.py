@@ -50,8 +50,11 @@ class Sources:
     def statements(self) -> list[Statement]:
         """Return them in the order in which they were made."""
         said = list(self._said())
-        covered = {(one.source.id, one.kind) for _, one in said}
-        said += [pair for pair in self._drawn() if (pair[1].source.id, pair[1].kind) not in covered]
+        covered = {(one.source.id, one.kind): one for _, one in said}
+        for key, one in self._drawn():
+            if (same := covered.get((one.source.id, one.kind), one)) is one:
+                said.append((key, one))
+            same.is_confirmed = True
         for message in self._messages(self._scan.pinned):
             said.append((message.key, _whole("pinned", snippets.as_snippet(message))))
         said.sort(key=lambda pair: (moment(pair[1].source.time), pair[0]))
@@ -69,7 +72,14 @@ class Sources:
                 elif self._counts(message) and not (
                     is_to_person and label in ("instruction", "end")
                 ):
-                    yield message.key, Statement(label, source, start, stop)
+                    follows = self._previous(message) if label == "end" else None
+                    yield message.key, Statement(label, source, start, stop, follows=follows)
+
+    def _previous(self, message: StoredMessage) -> str | None:
+        """Return the id of the same speaker's message before this one."""
+        view, within = self._view, Filter(speaker=message.speaker)
+        before = view.snapshot.messages(view.user, within, 1, message, backwards=True)
+        return before[0].id if before else None
 
     def _drawn(self) -> Iterator[tuple[float, Statement]]:
         """Yield the facts set by hand, and what `consolidate` drew from the user's own words."""
