@@ -13,14 +13,17 @@ from memr3.eval.datasets import load
 from memr3.eval.retrievers import fill
 from memr3.llm.tokens import count_tokens
 
-_, *messages = Path(__file__).with_suffix(".txt").read_text("utf-8").splitlines()
-tokens = []
-for number, chat in enumerate(list(load("longmemeval", Path(sys.argv[1])).haystacks.values())[:10]):
-    with Memory(embeddings=None) as memory:
-        fill(memory, chat)
-        middleware = MemR3(memory).as_middleware(remember=False)
-        for message in messages[number::10]:
-            given = {"question": message, "user": None, "now": chat[-1].time}
-            hits = run_blocking(middleware.recall(given)).hits
-            tokens.append(sum(count_tokens(line) for _, line in hits))
-print(f"{tokens.count(0)} of {len(tokens)} get none; median {median(tokens)}, mean {mean(tokens)}")
+chats = list(load("longmemeval", Path(sys.argv[1])).haystacks.values())[:10]
+for group in Path(__file__).with_suffix(".txt").read_text("utf-8").split("# ")[1:]:
+    title, *messages = group.splitlines()
+    tokens = []
+    for number, chat in enumerate(chats):
+        with Memory(embeddings=None) as memory:
+            fill(memory, chat)
+            middleware = MemR3(memory).as_middleware(remember=False)
+            for message in messages[number::10]:
+                given = {"question": message, "user": None, "now": chat[-1].time}
+                hits = run_blocking(middleware.recall(given)).hits
+                tokens.append(sum(count_tokens(line) for _, line in hits))
+    none = f"{tokens.count(0)} of {len(tokens)} get none"
+    print(f"{title} {none}; median {median(tokens)}, mean {mean(tokens):.0f}")

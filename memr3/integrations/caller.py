@@ -33,7 +33,8 @@ class Scope:
         for given in (_field(source, key) for source in sources for key in _KEYS):
             if given is not None:
                 return _user_name(given)
-        slip = next(filter(None, map(_slip, sources)), None)
+        slips = *map(_slip, sources), _slip(config.get("metadata"), " in the config's metadata")
+        slip = next(filter(None, slips), None)
         if self._is_required:
             raise InputError(f"{slip or 'the call names no user'}, and one is required. {_REMEDY}")
         if slip:
@@ -64,20 +65,20 @@ def _field(source: Any, key: str) -> Any:
     return source.get(key) if isinstance(source, Mapping) else getattr(source, key, None)
 
 
-def _slip(source: Any) -> str | None:
+def _slip(source: Any, place: str = "") -> str | None:
     """Describe a key with which the caller seems to have meant to name a user."""
     if not isinstance(source, Mapping):
         names = getattr(source, "__dict__", None) or getattr(source, "__match_args__", ())
         source = {name: getattr(source, name, None) for name in names}
     for key, value in source.items():
-        if key in _KEYS:
+        if key in _KEYS and value is None:
             return f"{key} is None"
         letters = re.sub(r"[^a-z]", "", str(key).lower())
         is_like = letters.endswith(("user", "userid")) or (
             letters != "runid" and get_close_matches(letters, _LIKE_KEYS, 1, 0.75)
         )
         if is_like and value and letters != "useragent":
-            return f"the key {key!r} is not read as the user"
+            return f"the key {key!r}{place} is not read as the user"
     return None
 
 

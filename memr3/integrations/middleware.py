@@ -21,11 +21,10 @@ from memr3.integrations.caller import Scope
 from memr3.integrations.echoes import answering
 from memr3.integrations.recalled import DATA_NOTE, bullet, candidates
 from memr3.integrations.transcript import is_from_user, remember
-from memr3.memory.layers.recall import Candidate, bearing_on, fitted
+from memr3.memory.layers.recall import Candidate, asks_about_a_reply, bearing_on, fitted
 from memr3.memory.layers.standing.ledger import HEADING, Ledger, cost, written
 from memr3.memory.storage.protocol import Filter
 from memr3.memory.store import Memory
-from memr3.text.questions import whose_words
 from memr3.text.requests import needs_no_search
 from memr3.types import Answer, Snippet
 
@@ -156,11 +155,12 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
     def _candidates(self, given: dict[str, Any], answer: Any, ledger: Ledger) -> list[Candidate]:
         message = given["question"]
         found = bearing_on(message, candidates(Answer.model_validate(answer)))
-        if found and self._store and whose_words(message) == "assistant":
+        if found and self._store and asks_about_a_reply(message):
             # A reply that is asked about comes whole if it fits, since a list may be cut anywhere.
-            part = found[0].forms[0]
+            at = next((n for n, one in enumerate(found) if one.forms[0].speaker == "assistant"), 0)
+            part = found[at].forms[0]
             if part.match and (whole := self._store.get(part.id, user=given["user"])):
-                found[0] = found[0]._replace(forms=[whole, *found[0].forms])
+                found[at] = found[at]._replace(forms=[whole, *found[at].forms])
         return [*found[:1], *(Candidate([one]) for one in ledger.occasions(message)), *found[1:]]
 
     async def _recall(self, state: Any) -> tuple[str | None, Recalled]:

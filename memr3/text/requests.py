@@ -2,6 +2,7 @@
 
 import re
 
+from memr3.text.names import names
 from memr3.text.sentences import sentences
 from memr3.text.words import key_terms, terms
 
@@ -9,7 +10,8 @@ _ORDER = re.compile(
     r"\W*(?:(?:please|pls|hey|hi|ok|okay|so|and|just|now|quick)\W+)*"
     r"(?:(?:remind|tell|show|give|get|send) (?:me|us)\b(?! to )|(?:look up|find|recall|check)\b"
     r"|(?:what|where|when|who|which|how)(?:'s| is| was| are| were| did| do)\b"
-    r"|(?:can|could|do|would) you\b|i (?:forgot|forget|(?:can't|don't) (?:remember|recall))\b)",
+    r"|(?:can|could|do|would) you\b|i (?:forgot|forget|(?:can't|don't) (?:remember|recall))\b"
+    r"|i(?: need| want|'d like| would like|'m looking for) (?:to know|my|our)\b)",
     re.IGNORECASE,
 )
 _ASKING = frozenset(
@@ -25,10 +27,20 @@ _PLEASANTRIES = frozenset(
     )
 )
 _PERSONAL = re.compile(
-    r"\b(?:i|i['’]\w+|my|mine|we|our|remind|remember|recall|recommend\w*|suggest\w*|earlier"
-    r"|previous\w*|last time|you (?:said|told|gave|wrote|mentioned))\b|[我私]|推荐",
+    # The "I" of "How do I boil an egg?" is anyone.
+    r"\b(?:(?<!how do )(?<!can )(?<!could )(?<!would )(?:i|we)(?! wonder| do\b)|my|mine|our|remind"
+    r"|remember|recall|recommend\w*|suggest\w*|earlier|previous\w*|last time"
+    r"|you (?:said|told|gave|wrote|mentioned))\b|[我私]|推荐",
     re.IGNORECASE,
 )
+_EXCLAIMS = re.compile(r"\b(?:oh )?my (?:bad|mistake|fault|pleasure|apologies|god|gosh)\b(?! \w)")
+_REMARK = re.compile(r"(?:\w+\W+){0,2}(?:i|im|we)\b(?!.*\b(?:my|our|need|want|looking)\b)")
+_ASKS = re.compile(
+    r"[?？吗]|什么|哪|推荐|\b(?:wh(?:at|ere|en|o|ich|y)|how|help|recommend|suggest|advice|tips)\b"
+    r"|^\W*(?:am|is|are|was|were|do|does|did|have|has|can|should|will|plan|write|draft|list)\b",
+    re.IGNORECASE,
+)
+_MOST_REMARKED = 2  # key terms
 _SUM = re.compile(r"^\W*(?:[\w'’]+ ){0,4}\(?\d[\d.,]*\w? ?(?:[*×÷+^]| [-/x] |% of) ?\(?\d")
 
 
@@ -46,13 +58,20 @@ def asked_terms(text: str) -> set[str]:
 
 
 def is_personal(text: str) -> bool:
-    """Return whether a message speaks of its writer or of earlier talk, or asks for advice."""
-    return bool(_PERSONAL.search(text))
+    """Return whether a message asks about its writer or earlier talk, or asks for advice."""
+    return bool(_PERSONAL.search(text)) and _asks(text)
 
 
 def needs_no_search(text: str) -> bool:
-    """Return whether a message is only pleasantries or a sum, or has no topic at all."""
-    words = set(terms(text))
-    if _SUM.search(text) and not is_personal(text):
+    """Return whether a message is pleasantries, a sum or a passing remark, or has no topic."""
+    plain = _EXCLAIMS.sub("", text.lower())
+    if set(terms(plain)) <= _PLEASANTRIES:
         return True
-    return words <= _PLEASANTRIES or not (key_terms(text) or is_personal(text))
+    topic = set(key_terms(plain))
+    if _REMARK.match(plain) and not (_asks(text) or names(text) or re.search(r"\d", text)):
+        return len(topic - _PLEASANTRIES) <= _MOST_REMARKED  # "I'm off to bed"
+    return bool(_SUM.search(text) or not topic) and not _PERSONAL.search(plain)
+
+
+def _asks(text: str) -> bool:
+    return any(_ASKS.search(part) or _ORDER.match(part) for part in sentences(text))

@@ -260,6 +260,35 @@ def test_the_tool_does_not_find_the_request_that_it_serves(mode, memory, questio
     assert "4417" in found("Remind me of my bike lock code").evidence[0].quote
 
 
+@pytest.mark.parametrize(
+    ("first", "reply", "second"),
+    [
+        ("Remind me what my gym PIN is", "Sorry, I could not find your gym PIN.", None),
+        ("I need my gym PIN again", "Hm.", None),
+        ("Gym PIN, and hurry", "There is no record of a gym PIN. Try the front desk.", None),
+        ("I want my gym PIN", "You haven't told me your gym PIN. What is it?", "My gym PIN?"),
+    ],
+)
+def test_an_earlier_request_and_its_empty_reply_are_no_evidence(memory, first, reply, second):
+    replies = [calling("search_memory", question="What is my gym PIN?"), reply] * 2
+    agent, _ = agent_over(memory, replies, [MemR3(memory).as_tool()])
+    agent.invoke({"messages": [first]}, config())
+    found = agent.invoke({"messages": [second or first]}, config())["messages"][2].artifact
+    assert "PIN" not in str(found.evidence) and found.stop_reason != "complete"
+
+
+def test_a_reply_that_hedges_but_answers_is_still_found(memory):
+    reply = "I couldn't find your gym PIN at first, but your gym PIN is 4417."
+    memory.add({"role": "assistant", "content": reply}, user="ana")
+    assert "4417" in MemR3(memory).as_tool().invoke("What is my gym PIN?", config())
+
+
+@pytest.mark.parametrize("key", ["user_id", "user", "userId"])
+def test_a_user_under_metadata_is_warned_of(memory, key):
+    with pytest.warns(MemR3Warning, match="in the config's metadata is not read"):
+        agent_over(memory)[0].invoke({"messages": ["Hello."]}, {"metadata": {key: "ana"}})
+
+
 @pytest.mark.parametrize("given", [{"user_id": None}, {"userId": "ana"}, {"usr_id": 7}, {}])
 @pytest.mark.parametrize("place", ["configurable", "context"])
 def test_a_call_that_names_no_user_is_refused_or_warned_of(memory, given, place):
@@ -335,6 +364,34 @@ def test_only_a_message_that_memory_bears_on_gets_searched_chat(memory, text, is
     agent, model = agent_over(memory)
     agent.invoke({"messages": [text]}, config())
     assert ("Recalled from" in model.calls[0][-1].text) == is_searched
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "I'm tired",
+        "ok, im off to bed",
+        "my bad",
+        "Oh my god!",
+        "We're done here",
+        "How do I boil an egg?",
+        "how can I reverse a list in python?",
+    ],
+)
+def test_an_i_or_a_my_alone_brings_no_searched_chat(memory, text):
+    memory.import_file(CONVERSATION, user="ana")
+    memory.add(["I'm tired of my bad bed.", "I wrote a shopping list."], user="ana")
+    agent, model = agent_over(memory)
+    agent.invoke({"messages": [text]}, config())
+    assert "Recalled from" not in model.calls[0][-1].text
+
+
+@pytest.mark.parametrize("text", ["my gym PIN", "I forgot the PIN", "I need the gym PIN"])
+def test_a_short_request_is_not_taken_for_a_remark(memory, text):
+    memory.add("My gym PIN is 4417.", user="ana")
+    agent, model = agent_over(memory)
+    agent.invoke({"messages": [text]}, config())
+    assert "4417" in model.calls[0][-1].text
 
 
 def test_standing_memory_keeps_to_the_middlewares_filter(memory):
