@@ -1,5 +1,6 @@
 """A question as weighted parts that evidence can cover."""
 
+import re
 from collections.abc import Collection
 from datetime import datetime
 from typing import NamedTuple
@@ -24,6 +25,8 @@ Terms = frozenset[str]
 _TOLD_WITHIN_DAYS = 7
 _NAME_WEIGHT = 2.0
 _CHARACTER_WEIGHT = 0.5  # a Chinese word is about two characters
+_OPPOSITES = {"to": "from", "from": "to", "before": "after", "after": "before"}
+_DIRECTION = re.compile(rf"\b({'|'.join(_OPPOSITES)}) (?=(?:the |my |our )?(\w+))", re.IGNORECASE)
 
 
 class Word(NamedTuple):
@@ -60,6 +63,7 @@ class Asked:
         self.topic: Terms = self.terms - self.speakers - self.dated or self.terms
         self.plain: Terms = self.topic.difference(*self.names.values())
         self._related = {term: related for term in self.plain if (related := related_terms(term))}
+        self._directions = _directions(text)
         self._is_english = has_english_word(text)
         self._long: Terms = frozenset(filter(has_forms_in_english, self.topic))
         self._weights = {word.term: self._weigh(word) for word in self.words}
@@ -72,6 +76,17 @@ class Asked:
             vocabulary = Vocabulary(found)
             akin += [term for term in missing if vocabulary.forms_of(term, english=is_english)]
         return (self.terms & found).union(akin)
+
+    def reversed_in(self, text: str) -> Terms:
+        """The terms that a text has only the other way round: "from Rome" for "to Rome"."""
+        if not self._directions:
+            return frozenset()
+        found = _directions(text)
+        return frozenset(
+            term
+            for way, term in self._directions
+            if (_OPPOSITES[way], term) in found and (way, term) not in found
+        )
 
     def share(self, covered: Terms, of: Terms | None = None) -> float:
         of = self.terms if of is None else of
@@ -108,3 +123,7 @@ class Asked:
             return _CHARACTER_WEIGHT
         is_name = first.isdigit() or word.term not in self.plain
         return _NAME_WEIGHT if is_name and word.term in self.topic else 1.0
+
+
+def _directions(text: str) -> set[tuple[str, str]]:
+    return {(way.lower(), term) for way, word in _DIRECTION.findall(text) for term in terms(word)}

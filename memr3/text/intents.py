@@ -22,7 +22,7 @@ _TALK = (
     r"|br(?:ing|ought) (?:\w+ ){0,3}?up|hear\w* (?:from|about))"
 )
 _SAYING = r"(?:time|mention|message|thing|word|question|reply|text|conversation|chat)s?"
-_WHO = r"(?!(?:the|a|my|our|his|her|their|was|is)\b)[\w.-]+(?!['’\w])"
+_WHO = r"(?!(?:the|a|my|our|his|her|their|was|is|did|has|have)\b)[\w.-]+(?!['’\w])"
 
 
 def _at_an_end(words: str) -> str:
@@ -54,7 +54,10 @@ _KINDS: dict[Kind, re.Pattern[str]] = {
         r"|^\W*count\b|多少次|几次"
     ),
     "first": _pattern(_at_an_end("first|earliest") + rf"|\bstart (?={_TALK})|第一次|最早"),
-    "last": _pattern(_at_an_end("last|latest|most recent(?:ly)?") + "|最后一|最近一次|上一?次"),
+    "last": _pattern(
+        _at_an_end("last|latest|most recent(?:ly)?")
+        + r"|\bthe latest from [\w.-]+\W*$|最后一|最近一次|上一?次"
+    ),
 }
 _COUNTS_THINGS = _pattern(
     r"\bhow many (?!(?:\w+ )?(?:second|minute|hour|day|week|month|year)s\b)(?:\w+ ){1,3}?"
@@ -63,7 +66,10 @@ _COUNTS_THINGS = _pattern(
 _IF_EVER = _pattern(r"^\W*(?:have I|did I ever)\b")
 _WHEN = _pattern(r"\bwhen\b|\bhow long\b|\bwh(?:at|ich) (?:day|date)\b|时候|哪天")
 _WHAT_WAS_SAID = _pattern(r"\bwhat\b.*\b(?:talk|discuss|chat)|聊[了过]?些?什么")
-_TALKS = _pattern(rf"\b{_TALK}\b|\b(?:messages?|conversations?)\b|提|聊|说|谈")
+_TALKS = _pattern(
+    rf"\b{_TALK}\b|\b(?:messages?|conversations?)\b|提|聊|说|谈"
+    r"|\b(?:first|last|latest|earliest) (?:question|reply|text|words?|from)\b"
+)
 _STATE = _pattern(
     r"^\W*(?:\w+ )?(?:wh(?:at|ich|ere|o|en)|how (?:many|much|long|old))"
     r"(?:['’]?s\b|\b(?: [\w/-]+){0,3}? (?:is|are|am|do|does)\b)"
@@ -72,7 +78,7 @@ _STATE = _pattern(
 )
 _NO_STATE = _pattern(r"\b(?:should|would|could|did|was|were|ever|between)\b")
 _SUBJECT = _pattern(
-    rf"\b(?:did|has|have|times?|thing|message|words?)(?: that| from)? ({_WHO})"
+    rf"\b(?:did|has|have|times?|thing|message|words?|latest(?= from))(?: that| from)? ({_WHO})"
     r"|\b([\w.-]+)['’]s (?:very )?(?:first|last|latest|earliest|most)\b"
 )
 _PARTNER = _pattern(rf"\b(?:with|to|and) ({_WHO})")

@@ -1,5 +1,7 @@
 """Now, first, last, that day, how many and overall, with no model. The chats are invented."""
 
+import json
+
 import pytest
 
 from memr3 import Memory, MemR3, Request
@@ -54,6 +56,8 @@ def cited(answer):
         ("上次说到pottery是什么时候", ["pot3"]),
         ("what's the last thing ana said", ["art"]),
         ("What did Ben write to me last?", ["tease"]),
+        ("what's the latest from Ana?", ["art"]),
+        ("how many times did Ben mention pottery", ["pot3"]),
         ("How many times did we talk about pottery?", ["pot1", "pot2", "pot3"]),
         ("How often has Ana mentioned pottery?", ["pot1", "pot2"]),
     ],
@@ -114,6 +118,74 @@ def test_only_a_statement_on_the_same_matter_replaces_one(old, new, question, re
         answer = MemR3(memory).ask(question)
     assert ("Earlier: " in answer.text) == replaces
     assert cited(answer)[:2] == ["new", "old"] if replaces else "old" in cited(answer)
+
+
+def asked_of(said, question, **options):
+    with Memory(embeddings=None) as memory:
+        memory.add(
+            {"id": f"m{n}", "speaker": who, "text": text, "time": f"2024-01-01T09:{n:02}"}
+            for n, (who, text) in enumerate(said)
+        )
+        return MemR3(memory).ask(question, **options)
+
+
+@pytest.mark.parametrize(
+    ("right", "other", "question"),
+    [
+        (
+            "The meeting with Acme is in room 4.",
+            "The meeting with Zenit is in room 9.",
+            "which room is the Acme meeting in",
+        ),
+        (
+            "My flight to Rome is at 9:15.",
+            "My flight from Rome is at 18:40.",
+            "What time is my flight to Rome?",
+        ),
+        (
+            "The train from Bern leaves on platform 2.",
+            "The train to Bern leaves on platform 7.",
+            "Which platform does the train from Bern leave on?",
+        ),
+    ],
+)
+def test_a_later_statement_on_another_thing_is_no_answer(right, other, question):
+    answer = asked_of([("user", right), ("user", other)], question)
+    assert cited(answer) == ["m0"]
+
+
+@pytest.mark.parametrize(
+    ("request_", "question"),
+    [
+        ("Give me the capital of Ghana", "what's the capital of Ghana?"),
+        ("Tell me the capital of Ghana.", "capital of Ghana"),
+        ("whats the capital of ghana", "capital of ghana?"),
+        ("Name the capital of Ghana", "What is the capital of Ghana?"),
+    ],
+)
+def test_a_request_is_answered_by_its_reply(request_, question):
+    assert cited(asked_of([("user", request_), ("assistant", "Accra.")], question)) == ["m1"]
+
+
+def test_another_speakers_value_is_not_the_askers():
+    said = [("Mia", "My phone number is 555 0101."), ("Tom", "My phone number is 555 0202.")]
+    assert cited(asked_of(said, "what's Mia's phone number")) == ["m0"]
+    assert cited(asked_of(said, "what's my phone number", me="Mia")) == ["m0"]
+    assert "Earlier" not in asked_of(said, "what's my phone number").text
+
+
+@pytest.mark.parametrize(("end", "expected"), [("first", "m0"), ("last", "m2")])
+def test_the_first_and_last_question(end, expected):
+    said = [("user", "Is tin magnetic?"), ("assistant", "No."), ("user", "Do eels sleep?")]
+    answer = asked_of([*said, ("assistant", "They rest.")], f"what was my {end} question")
+    assert cited(answer) == [expected]
+
+
+def test_a_quote_from_json_is_made_of_whole_members():
+    note = "Left at door. Call first."
+    orders = [{"item": f"widget{n}", "note": note, "price": n * 3.5} for n in range(60)]
+    answer = asked_of([("tool", json.dumps(orders))], "what is the price of widget37")
+    assert orders[37] in json.loads(f"[{answer.evidence[0].quote.strip('[],')}]")
 
 
 def test_a_denial_is_quoted_beside_what_it_denies_and_replaces_nothing():

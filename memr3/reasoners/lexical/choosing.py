@@ -12,7 +12,7 @@ from memr3.text.questions import asks_about_now
 _WORTH_QUOTING = 0.04  # with no hit above this, memory does not hold the answer
 _WORTH_QUOTING_UNSAID = 0.25  # the same, if the best hits have no word of the topic
 _RUNNER_UP = 0.04  # of the best one's relevance
-_LIKELY = 0.45
+_LIKELY, _LIKELY_UNSAID, _SURE = 0.38, 0.5, 0.7
 _ENOUGH = 0.9  # quotes are added until their relevances sum to this
 _MOST_GUESSES, _MOST_ITEMS = 3, 20
 _DOUBT = 0.2  # of the question, which a weak clue must cover beyond a strong one to lead
@@ -38,7 +38,8 @@ def choose(clues: Sequence[Clue], asked: Asked) -> Choice:
     best = picks[0] if picks else None
     # Turns that all state the whole question share their relevance among them.
     stated = sum(pick.relevance for pick in picks if pick.states >= asked.terms)
-    is_likely = bool(best and max(best.relevance, stated) >= _LIKELY and _may_settle(best, asked))
+    least = _LIKELY if best and best.terms & asked.topic else _LIKELY_UNSAID
+    is_likely = bool(best and max(best.relevance, stated) >= least and _may_settle(best, asked))
     if is_whole and (among_documents or not is_likely or best in links[:-1]):
         likely = [pick for pick in picks if pick.relevance >= _LIKELY]
         return Choice([*dict.fromkeys(links + likely)], covered, is_chain=True)
@@ -60,7 +61,7 @@ def _likeliest(clues: Sequence[Clue], asked: Asked) -> list[Clue]:
     if (best := ranked[0].relevance) < (_WORTH_QUOTING if shares_words else _WORTH_QUOTING_UNSAID):
         return []
     picks: list[Clue] = []
-    for clue in ranked[: _MOST_ITEMS if asked.is_list else _MOST_GUESSES]:
+    for clue in _with_runners_up(ranked, asked)[: _MOST_ITEMS if asked.is_list else _MOST_GUESSES]:
         is_needed = len(picks) < _MOST_GUESSES and sum(pick.relevance for pick in picks) < _ENOUGH
         least = _RUNNER_UP * best if is_needed else _LIKELY * (best if asked.is_list else 1)
         if clue.relevance >= least:
@@ -73,6 +74,31 @@ def _likeliest(clues: Sequence[Clue], asked: Asked) -> list[Clue]:
         latest = in_spoken_order(pick.snippet for pick in same)[-1]
         picks.sort(key=lambda pick: pick.snippet is not latest)
     return picks
+
+
+def _with_runners_up(ranked: list[Clue], asked: Asked) -> list[Clue]:
+    """The best hit, then those that could stand in for it: not of another person or thing."""
+    things = frozenset().union(*asked.names.values()) & asked.topic - asked.speakers
+    close = (clue for clue in ranked if 2 * clue.relevance >= ranked[0].relevance)
+    lead = ranked[0]
+    if things and not things & lead.states:
+        lead = next((clue for clue in close if clue.states >= asked.terms), lead)
+
+    def could_stand_in(clue: Clue) -> bool:
+        if lead.relevance < _LIKELY:
+            return True
+        if lead.speaker and clue.snippet.speaker and not asked.speakers & clue.covers:
+            return False
+        if things and lead.states >= asked.terms and not things & clue.states:
+            return False
+        is_answered = lead.relevance >= _SURE and lead.says & asked.topic
+        return bool(not is_answered or clue.says & asked.topic or clue.relevance >= _LIKELY)
+
+    def promise(clue: Clue) -> float:
+        return clue.relevance * (clue.relevance if clue.chance is None else clue.chance)
+
+    others = [clue for clue in ranked if clue is not lead and could_stand_in(clue)]
+    return [lead, *sorted(others, key=promise, reverse=True)]
 
 
 def _best_chain(

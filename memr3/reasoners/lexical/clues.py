@@ -7,7 +7,8 @@ from memr3.reader.asked import Asked, Terms
 from memr3.reader.coverage import Coverage, is_question
 from memr3.reader.relevance import from_coverage
 from memr3.text.names import names
-from memr3.text.words import STOP_TERMS, key_terms, terms
+from memr3.text.requests import asked_terms, is_request
+from memr3.text.words import key_terms, terms
 from memr3.types import Snippet
 
 _LONGEST_TITLE = 12  # words
@@ -16,6 +17,7 @@ _CHANCE_BONUS = 1.5
 _FIRST_HIT_BONUS = 0.1
 _INHERITED = 0.5  # of a clue's strength, by one that it leads to
 _MOST_EXPANDED = 12
+_ASKING = frozenset(terms("explain describe write list name define calculate whats hows wheres"))
 
 
 class Clue(Coverage):
@@ -37,6 +39,7 @@ class Clue(Coverage):
         if not (self.is_talk and self.says):
             return self.covers
         context = (self.date if self.statements else frozenset()).union(*self.statements.values())
+        context -= self.asked.reversed_in(self.snippet.text)
         return context | self.speaker if self.own_statements else context
 
     @cached_property
@@ -100,13 +103,12 @@ def read_clues(snippets: Sequence[Snippet], asked: Asked, direct: Collection[str
 
 
 def _pass_to_replies(clues: Sequence[Clue], asked: Asked) -> None:
-    """A turn that asks the very same question does not answer it, but the next turn may."""
-    own_terms = frozenset(terms(asked.text)) | STOP_TERMS
-    if not (echoes := [c for c in clues if c.says >= asked.topic and c.terms <= own_terms]):
-        return
+    """A turn that asks for the very same thing does not answer it, but the next turn may."""
+    own_terms = frozenset(terms(asked.text)) | _ASKING
     by_place = {clue.snippet.match.place: clue for clue in clues if clue.snippet.match}
-    for echo in echoes:
-        if not is_question(echo.snippet.text):
+    for echo in (clue for clue in clues if clue.says >= asked.topic):
+        text = echo.snippet.text
+        if not (asked_terms(text) <= own_terms and _asks(text)):
             continue
         place = echo.snippet.match.place if echo.snippet.match else None
         reply = None if place is None else by_place.get(place + 1)
@@ -114,6 +116,10 @@ def _pass_to_replies(clues: Sequence[Clue], asked: Asked) -> None:
             is_other = reply.snippet.speaker != echo.snippet.speaker
             reply.relevance = max(reply.relevance, echo.relevance * is_other)
         echo.relevance = 0
+
+
+def _asks(text: str) -> bool:
+    return is_question(text) or is_request(text) or not _ASKING.isdisjoint(terms(text)[:2])
 
 
 def _link(clues: Sequence[Clue], asked: Asked) -> None:

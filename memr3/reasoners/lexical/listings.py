@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from memr3.reasoners.intent import Intent
 from memr3.reasoners.protocol import Finding, Reading, Situation
 from memr3.spoken import in_spoken_order
+from memr3.text.blocks import units
 from memr3.text.dates import mentions
 from memr3.text.intents import counts_occasions
 from memr3.text.periods import day_of
-from memr3.text.sentences import short_spans
 from memr3.text.substance import substance
 from memr3.text.words import key_terms, terms
 from memr3.types import Move, Snippet
@@ -141,7 +141,7 @@ def telling_part(text: str, topic: set[str]) -> str:
     """A short text or a piece of code whole. Of a longer text, the part that says most."""
     if len(text) <= (_LONGEST_CODE if "```" in text else _WHOLE_LENGTH):
         return text.strip()
-    spans = list(short_spans(text, lambda part: len(part) <= _WHOLE_LENGTH))
+    spans = list(units(text, lambda part: len(part) <= _WHOLE_LENGTH))
     runs = [
         text[start : max(b for a, b in spans[n : n + 3] if b - start <= _WHOLE_LENGTH)].strip()
         for n, (start, _) in enumerate(spans)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from memr3.reader.coverage import Coverage
 from memr3.reader.relevance import from_coverage
 from memr3.reasoners.lexical.clues import Clue
-from memr3.text.sentences import short_spans
+from memr3.text.blocks import units
 from memr3.text.words import terms
 
 _WHOLE_LENGTH, _LONGEST_CODE = 200, 1500  # characters
@@ -24,7 +24,7 @@ def quote(clue: Clue, chosen: Sequence[Clue]) -> str:
     links = frozenset().union(
         *(its for next_ in onward for its in clue.leads.values() if next_ <= its or its <= next_)
     )
-    spans = list(short_spans(text, lambda part: len(part) <= 2 * _WHOLE_LENGTH))
+    spans = list(units(text, lambda part: len(part) <= 2 * _WHOLE_LENGTH))
     found = [frozenset(terms(text[start:stop])) for start, stop in spans]
     covered = [*map(asked.covered_by, found)]
     fits = {}

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
+from memr3.reader.asked import Asked
 from memr3.reasoners.intent import Intent
 from memr3.reasoners.lexical.listings import telling_part
 from memr3.reasoners.protocol import Finding, Reading, Situation
 from memr3.spoken import in_spoken_order
+from memr3.text.questions import whose_words
 from memr3.text.related import FRAMING_TERMS, related_terms
 from memr3.text.sentences import sentences
 from memr3.text.words import STOP_TERMS, key_terms, terms
@@ -44,11 +46,14 @@ def with_differences(
     # "I moved" changes only where its own speaker lives.
     is_personal = bool(_ASKS_IF_EVER.search(intent.question)) or best.speaker == "user"
     is_personal = is_personal or not speakers.isdisjoint(terms(intent.topic))
+    is_personal = is_personal or whose_words(intent.question) == "user"
+    asked = Asked(intent.question, situation.now, ())
     statements = [
         (one, statement)
         for one in in_spoken_order(snippets.values())
         if one.time and (one.speaker == best.speaker or not is_personal)
         if not one.metadata.get("layer") and (statement := _statement(one, topic))
+        if not asked.reversed_in(statement)
     ]
     contradiction = _contradiction(statements) if _ASKS_IF_EVER.search(intent.question) else []
     found = contradiction or (_changes(statements, best) if intent.kind == "now" else [])
