@@ -161,7 +161,8 @@ class MemoryMiddleware(AgentMiddleware[_State, Any]):
             part = found[at].forms[0]
             if part.match and (whole := self._store.get(part.id, user=given["user"])):
                 found[at] = found[at]._replace(forms=[whole, *found[at].forms])
-        return [*found[:1], *(Candidate([one]) for one in ledger.occasions(message)), *found[1:]]
+        occasions = ledger.occasions(message, 2 * self._max_tokens)  # under half of the budget
+        return [*found[:1], *(Candidate([one]) for one in occasions), *found[1:]]
 
     async def _recall(self, state: Any) -> tuple[str | None, Recalled]:
         """Recall once for each message of the user, however often the model speaks after it."""

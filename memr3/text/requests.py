@@ -28,8 +28,8 @@ _PLEASANTRIES = frozenset(
 )
 _PERSONAL = re.compile(
     # The "I" of "How do I boil an egg?" is anyone.
-    r"\b(?:(?<!how do )(?<!can )(?<!could )(?<!would )(?:i|we)(?! wonder| do\b)|my|mine|our|remind"
-    r"|remember|recall|recommend\w*|suggest\w*|earlier|previous\w*|last time"
+    r"\b(?:(?<!how do )(?<!can )(?<!could )(?<!would )(?:i|we)(?! wonder| do if)|my|mine|our"
+    r"|remind|remember|recall|recommend\w*|suggest\w*|earlier|previous\w*|last time"
     r"|you (?:said|told|gave|wrote|mentioned))\b|[我私]|推荐",
     re.IGNORECASE,
 )

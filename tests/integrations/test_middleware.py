@@ -394,6 +394,14 @@ def test_a_short_request_is_not_taken_for_a_remark(memory, text):
     assert "4417" in model.calls[0][-1].text
 
 
+def test_a_question_on_an_earlier_chat_gets_the_whole_reply(memory):
+    steps = " ".join(f"Stage {n} of the sourdough plan needs {n + 20} minutes." for n in range(30))
+    memory.add({"role": "assistant", "content": steps}, user="ana")
+    agent, model = agent_over(memory)
+    agent.invoke({"messages": ["In our last chat, what was the sourdough plan?"]}, config())
+    assert steps in model.calls[0][-1].text
+
+
 def test_standing_memory_keeps_to_the_middlewares_filter(memory):
     memory.add({"text": "I'm vegan.", "metadata": {"app": "food"}}, user="ana")
     agent, model = agent_over(memory, where={"app": "food"})

@@ -39,7 +39,7 @@ _WORTH = {
 }
 _CONDITIONAL = 0.3  # an instruction for one topic
 _LONGEST_PIN = 400  # characters of a pinned message that does not fit whole
-_LONGEST_OCCASION = 600  # characters
+_LONGEST_OCCASION = 6000  # characters
 _MOST_LEDGERS = 8  # for each user: one for each filter
 
 
@@ -86,14 +86,13 @@ class Ledger:
                     chosen[at], max_tokens = line, max_tokens - line.cost
         return [chosen[at].snippet.model_copy(deep=True) for at in sorted(chosen)]
 
-    def occasions(self, query: str) -> list[Snippet]:
+    def occasions(self, query: str, most_characters: int) -> list[Snippet]:
         """Return the two messages, whole, that best show a wish being stated on this topic."""
-        asked = set(key_terms(query))
-        lines = {line.snippet.id: line for line in self._lines}
+        asked, lines = set(key_terms(query)), {line.snippet.id: line for line in self._lines}
         fits = [  # a term of the wish itself counts twice
             (len(asked & its) + len(asked & lines[one.id].terms), one)
             for one, its in self._occasions
-            if one.text != lines[one.id].snippet.text
+            if len(lines[one.id].snippet.text) < len(one.text) <= most_characters
         ]
         best = sorted(fits, key=lambda pair: pair[0])[::-1]
         return [one.model_copy(deep=True) for fit, one in best[:2] if fit > 1]
