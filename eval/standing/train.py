@@ -15,7 +15,8 @@ import numpy as np
 from scipy import optimize, sparse, special
 
 from memr3.eval.datasets import load
-from memr3.memory.layers.standing import classifier, clauses
+from memr3.memory.layers.standing import clauses
+from memr3.reader import classifier
 
 HERE = Path(__file__).parent
 CHOICE = re.compile(r"\(([^()]*)\)")

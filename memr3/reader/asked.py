@@ -5,6 +5,7 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import NamedTuple
 
+from memr3.reader.classifier import labels_of
 from memr3.text.dates import mentions
 from memr3.text.languages import ENGLISH_TERMS, has_english_word
 from memr3.text.names import is_named, names
@@ -25,6 +26,9 @@ Terms = frozenset[str]
 _TOLD_WITHIN_DAYS = 7
 _NAME_WEIGHT = 2.0
 _CHARACTER_WEIGHT = 0.5  # a Chinese word is about two characters
+_JOB = re.compile(r"\bwhat.*\b(?:job|occupation|profession|for (?:a living|work))\b", re.I)
+_OF_ONESELF = re.compile(r"\bI(?:['’]\w+)? (?:\w+ ){0,3}(?:an?|as|at|for|in|job)\b", re.I)
+_NAMES_JOB = re.compile(r"(?:\bmy|['’]s) (?:new )?(?:job|occupation|profession) is\b", re.I)
 _OPPOSITES = {"to": "from", "from": "to", "before": "after", "after": "before"}
 _DIRECTION = re.compile(rf"\b({'|'.join(_OPPOSITES)}) (?=(?:the |my |our )?(\w+))", re.IGNORECASE)
 
@@ -62,7 +66,9 @@ class Asked:
         # What is asked, as against who and when.
         self.topic: Terms = self.terms - self.speakers - self.dated or self.terms
         self.plain: Terms = self.topic.difference(*self.names.values())
-        self._related = {term: related for term in self.plain if (related := related_terms(term))}
+        self.asks_for_job = len(self.topic) == 1 and bool(_JOB.search(text))
+        akin = () if self.asks_for_job else self.plain
+        self._related = {term: related for term in akin if (related := related_terms(term))}
         self._directions = _directions(text)
         self._is_english = has_english_word(text)
         self._long: Terms = frozenset(filter(has_forms_in_english, self.topic))
@@ -76,6 +82,15 @@ class Asked:
             vocabulary = Vocabulary(found)
             akin += [term for term in missing if vocabulary.forms_of(term, english=is_english)]
         return (self.terms & found).union(akin)
+
+    def terms_in(self, sentence: str) -> list[str]:
+        """Its terms. To a question about a job, "I'm a vet" says "job" and "Good job!" does not."""
+        if not self.asks_for_job:
+            return terms(sentence)
+        is_own = _OF_ONESELF.search(sentence) and "work" in labels_of(sentence)
+        is_stated = is_own or _NAMES_JOB.search(sentence)
+        others = [term for term in terms(sentence) if term not in self.topic]
+        return [*others, *(self.topic if is_stated else ())]
 
     def reversed_in(self, text: str) -> Terms:
         """The terms that a text has only the other way round: "from Rome" for "to Rome"."""

@@ -49,7 +49,7 @@ class Coverage:
     def __init__(self, snippet: Snippet, asked: Asked) -> None:
         self.snippet = snippet
         self.asked = asked
-        self.sentences = {one: terms(one) for one in sentences(snippet.text)}
+        self.sentences = {one: asked.terms_in(one) for one in sentences(snippet.text)}
         self.terms: Terms = frozenset().union(*self.sentences.values())
         self.is_talk = bool(snippet.speaker or _PERSONAL.search(snippet.text))
         self.says = asked.covered_by(self.terms)

@@ -73,7 +73,7 @@ def _hamming(rows: NDArray[np.uint8], columns: NDArray[np.uint8]) -> NDArray[np.
 
     found = np.empty((len(rows), len(columns)), np.int32)
     codes = faiss.swig_ptr(rows), faiss.swig_ptr(columns)
-    faiss.hammings(*codes, len(rows), len(columns), KEY_BYTES, faiss.swig_ptr(found))
+    faiss.hammings(*codes, len(rows), len(columns), KEY_BYTES, faiss.swig_ptr(found))  # type: ignore[attr-defined]
     return found
 
 

@@ -174,6 +174,14 @@ def test_another_speakers_value_is_not_the_askers():
     assert "Earlier" not in asked_of(said, "what's my phone number").text
 
 
+@pytest.mark.parametrize(("me", "expected"), [("Mia", "m0"), ("Tom", "m1")])
+@pytest.mark.parametrize("question", ["what's my job", "What do I do for a living?"])
+def test_a_job_need_not_be_called_one(question, me, expected):
+    said = [("Mia", "I'm a vet at the city clinic."), ("Tom", "I'm an electrician.")]
+    answer = asked_of([*said, ("Mia", "I'm a bit tired today.")], question, me=me)
+    assert (cited(answer)[0], answer.stop_reason) == (expected, "complete")
+
+
 @pytest.mark.parametrize(("end", "expected"), [("first", "m0"), ("last", "m2")])
 def test_the_first_and_last_question(end, expected):
     said = [("user", "Is tin magnetic?"), ("assistant", "No."), ("user", "Do eels sleep?")]

@@ -17,6 +17,7 @@ _CHANCE_BONUS = 1.5
 _FIRST_HIT_BONUS = 0.1
 _INHERITED = 0.5  # of a clue's strength, by one that it leads to
 _MOST_EXPANDED = 12
+_STATED_JOB = 0.7
 _ASKING = frozenset(terms("explain describe write list name define calculate whats hows wheres"))
 
 
@@ -97,6 +98,10 @@ def read_clues(snippets: Sequence[Snippet], asked: Asked, direct: Collection[str
         clue.strength += _FIRST_HIT_BONUS / (1 + place)
         match = None if by_text[place] else clue.snippet.match
         clue.relevance = match.relevance if match else relevances[place]
+        if asked.asks_for_job and clue.is_talk:  # the classifier knows these better than the judge
+            is_theirs = clue.speaker or not (asked.speakers and clue.snippet.speaker)
+            is_stated = is_theirs and clue.states >= asked.terms
+            clue.relevance = max(clue.relevance, _STATED_JOB) if is_stated else clue.relevance / 4
     _pass_to_replies(clues, asked)
     _link(clues, asked)
     return sorted(clues, key=lambda clue: -clue.strength)

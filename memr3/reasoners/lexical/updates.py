@@ -47,13 +47,16 @@ def with_differences(
     is_personal = bool(_ASKS_IF_EVER.search(intent.question)) or best.speaker == "user"
     is_personal = is_personal or not speakers.isdisjoint(terms(intent.topic))
     is_personal = is_personal or whose_words(intent.question) == "user"
-    asked = Asked(intent.question, situation.now, ())
+    asked = Asked(
+        intent.question, situation.now, {s.speaker for s in snippets.values() if s.speaker}
+    )
     statements = [
         (one, statement)
         for one in in_spoken_order(snippets.values())
         if one.time and (one.speaker == best.speaker or not is_personal)
         if not one.metadata.get("layer") and (statement := _statement(one, topic))
         if not asked.reversed_in(statement)
+        if not asked.asks_for_job or asked.topic.issubset(asked.terms_in(statement))
     ]
     contradiction = _contradiction(statements) if _ASKS_IF_EVER.search(intent.question) else []
     found = contradiction or (_changes(statements, best) if intent.kind == "now" else [])

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from memr3.memory.layers.standing.classifier import labels_of, word_classes
+from memr3.reader.classifier import labels_of, word_classes
 from memr3.text.blocks import FENCED
 
 _LONGEST_MESSAGE = 3000  # characters; a longer one is mostly pasted, so only its opening is read

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from memr3.memory import snippets
-from memr3.memory.layers.standing import classifier, clauses
+from memr3.memory.layers.standing import clauses
 from memr3.memory.layers.standing.clauses import Clause
 from memr3.memory.storage.protocol import (
     PART_BITS,
@@ -19,6 +19,7 @@ from memr3.memory.storage.protocol import (
     Transaction,
     User,
 )
+from memr3.reader import classifier
 
 MACHINES = frozenset("assistant ai bot model tool function system developer note".split())
 

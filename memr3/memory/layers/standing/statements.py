@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from memr3.memory.layers.standing.classifier import word_classes, words_of
 from memr3.memory.layers.timeline import moment
+from memr3.reader.classifier import word_classes, words_of
 from memr3.text.words import key_terms
 from memr3.types import Snippet
 

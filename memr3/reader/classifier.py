@@ -19,7 +19,7 @@ LABELS = (
     "frame",  # what follows in the message is quoted or supposed
     *("play", "unplay"),  # a role-play starts or stops
 )
-WEIGHTS = Path(__file__).with_name("weights.npz")
+WEIGHTS = Path(__file__).with_name("classifier.npz")
 
 _CLASSES = Path(__file__).with_name("word_classes.txt")
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+|:$")
