@@ -4,11 +4,42 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
+from typing import NamedTuple
 
 from memr3.times import instant
 from memr3.types import Evidence, Snippet
 
 _NUMBER = re.compile(r"[0-9]{1,18}")
+_DATE_LINE = re.compile(r"\[[^\n]{1,40}\]\n")
+_SPEAKER = re.compile(r"^([^\W\d][\w .'’-]{0,39}): ", re.MULTILINE)
+
+
+class Turn(NamedTuple):
+    speaker: str
+    start: int  # of its label, in the chunk's text
+    text: str
+
+
+def turns_in(chunk: Snippet) -> list[Turn]:
+    """Return the turns of a chunk of "Name: text" lines. Any other snippet has none."""
+    text = chunk.text
+    date_line = _DATE_LINE.match(text)
+    start = date_line.end() if date_line else 0
+    labels = [] if chunk.speaker else list(_SPEAKER.finditer(text, start))
+    held = chunk.metadata.get("message_ids")
+    if date_line and isinstance(held, list) and len(held) <= 1:
+        labels = labels[:1]  # one turn, or a part of one
+    else:
+        # A line such as "Note: ..." within a turn would pass for a speaker, so the count must fit.
+        count = len(held) if isinstance(held, list) else len(text[start:].strip().split("\n"))
+        labels = labels if len(labels) == count > 1 else []
+    if not labels or labels[0].start() != start:
+        return []
+    stops = [*(label.start() for label in labels[1:]), len(text)]
+    return [
+        Turn(label[1], label.start(), text[label.end() : stop].strip())
+        for label, stop in zip(labels, stops, strict=True)
+    ]
 
 
 def in_spoken_order(snippets: Iterable[Snippet]) -> list[Snippet]:

@@ -4,13 +4,12 @@ import re
 from difflib import SequenceMatcher
 from itertools import pairwise
 
+from memr3.spoken import turns_in
 from memr3.types import Snippet
 
 _PIECE = re.compile(r"[\u2e80-\ud7ff]|[^\W_\u2e80-\ud7ff]+")  # a word, or one CJK character
 _LEAST_SHARE = 0.6  # of the quote's words must stand in the source, in order
 _MOST_SKIPPED = 12  # words of the source that a quote may leave out in one place
-_DATE_LINE = re.compile(r"\[[^\n]{1,40}\]\n")
-_SPEAKER = re.compile(r"^([^\W\d][\w .'’-]{0,39}): ", re.MULTILINE)
 
 
 def source_words(quote: str, text: str) -> str | None:
@@ -37,21 +36,8 @@ def speaker_of(quote: str, snippet: Snippet) -> str | None:
     """Return who said `quote`. In a chunk of "Name: text" turns, the turn in which it starts."""
     if snippet.speaker:
         return snippet.speaker
-    text = snippet.text
-    date_line = _DATE_LINE.match(text)
-    start = date_line.end() if date_line else 0
-    labels = list(_SPEAKER.finditer(text, start))
-    held = snippet.metadata.get("message_ids")
-    if date_line and isinstance(held, list) and len(held) <= 1:
-        labels = labels[:1]  # one turn, or a part of one
-    else:
-        # A line such as "Note: ..." within a turn would pass for a speaker, so the count must fit.
-        turns = len(held) if isinstance(held, list) else len(text[start:].strip().split("\n"))
-        labels = labels if len(labels) == turns > 1 else []
-    if not labels or labels[0].start() != start:
-        return None
-    place = text.find(quote)
-    return next((label[1] for label in reversed(labels) if label.start() <= place), None)
+    place = snippet.text.find(quote)
+    return next((turn.speaker for turn in turns_in(snippet)[::-1] if turn.start <= place), None)
 
 
 def _likeliest_stretch(pieces: list[re.Match[str]], wanted: list[str]) -> list[re.Match[str]]:

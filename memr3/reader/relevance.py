@@ -25,14 +25,19 @@ def chance_features(chance: NDArray[np.floating], best: float) -> Features:
     return {"chance": chance, "log_chance": np.log(chance + 1e-4) / 5, "best_chance": best}
 
 
-def from_text(query: str, hits: Sequence[Snippet], now: datetime | None = None) -> list[float]:
-    """The relevance of hits that any backend gave, best first, by their text alone."""
+def from_text(
+    query: str, hits: Sequence[Snippet], now: datetime | None = None, *, is_ranked: bool = True
+) -> list[float]:
+    """The relevance of hits that any backend gave, by their text and order alone."""
     asked = Asked(query, now, {hit.speaker for hit in hits if hit.speaker})
-    return from_coverage([Coverage(hit, asked) for hit in hits])
+    return from_coverage([Coverage(hit, asked) for hit in hits], is_ranked=is_ranked)
 
 
-def from_coverage(hits: Sequence[Coverage]) -> list[float]:
-    return relevances("text", features_among(hits), len(hits)) if hits else []
+def from_coverage(hits: Sequence[Coverage], *, is_ranked: bool = True) -> list[float]:
+    if not hits:
+        return []
+    no_order = {} if is_ranked else {"rank": 0.5}
+    return relevances("text", {**features_among(hits), **no_order}, len(hits))
 
 
 def features_among(hits: Sequence[Coverage]) -> Features:

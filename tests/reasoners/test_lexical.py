@@ -287,3 +287,11 @@ def test_with_no_now_yesterday_is_by_the_clock():
 
 def test_last_time_is_no_gap():
     assert ask("Which bakery did Ana try last time?", "Ana: I tried the Oru bakery.").gaps == []
+
+
+def test_a_chunk_of_turns_is_quoted_and_judged_by_the_turn():
+    chunk = "Ana: Look at these bowls!\nBo: I bought a red kayak in Oslo.\nAna: Take care."
+    controller = MemR3(lambda query, k: [chunk])
+    [item] = controller.ask("Where did Bo buy the kayak?").evidence
+    assert (item.speaker, item.quote) == ("Bo", "I bought a red kayak in Oslo.")
+    assert controller.ask("Where did Ana buy the kayak?").stop_reason != "complete"

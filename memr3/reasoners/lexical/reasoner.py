@@ -1,12 +1,14 @@
 """The policy: what counts as settled, and when another search is worth its tokens."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from memr3.calls import compute, needs_no_loop
 from memr3.reader.asked import Asked, Terms
 from memr3.reasoners.extractive import quoted_answer
 from memr3.reasoners.intent import opening_moves, read_intent
 from memr3.reasoners.lexical.choosing import choose
+from memr3.reasoners.lexical.chunks import best_turns
 from memr3.reasoners.lexical.clues import Clue, read_clues
 from memr3.reasoners.lexical.listings import listed_reading
 from memr3.reasoners.lexical.queries import bridge, hop, in_other_words, topic
@@ -52,6 +54,8 @@ class LexicalReasoner:
 
 def _reading(situation: Situation, new: Sequence[Snippet]) -> Reading:
     intent = read_intent(situation, [*situation.seen, *new])
+    situation = replace(situation, seen=best_turns(intent.question, situation.seen))
+    new = best_turns(intent.question, new)
     if listed := listed_reading(intent, situation, new):
         return listed
     is_listed = "order" in situation.supports
