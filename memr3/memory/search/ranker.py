@@ -18,14 +18,26 @@ from memr3.reader.network import network
 from memr3.reader.relevance import chance_features, relevances
 from memr3.types import Snippet
 
-SHORTLIST = 128
+_SHORTLIST, _LEAST_SHORTLIST = 128, 20
+_LARGE = 20_000  # passages; so many keys are seldom in the disk's cache
+
+
+def shortlist_size(passages: int, wanted: int) -> int:
+    """A large memory compares fewer passages when few hits are wanted."""
+    return _SHORTLIST if passages <= _LARGE else min(max(2 * wanted, _LEAST_SHORTLIST), _SHORTLIST)
 
 
 class Ranking:
     """A place is a position in the pool."""
 
     def __init__(
-        self, view: UserView, query: Query, asked: Asked, pool: Pool, meaning: Meaning | None
+        self,
+        view: UserView,
+        query: Query,
+        asked: Asked,
+        pool: Pool,
+        meaning: Meaning | None,
+        wanted: int,
     ) -> None:
         corpus = view.cached(Corpus)
         self.pool, self.asked = pool, asked
@@ -33,7 +45,7 @@ class Ranking:
         self.prior = log_odds(pool)
         self._prior_chances = chances(self.prior)
         by_worth = np.argsort(-worth(self._prior_chances, self.tokens), kind="stable")
-        self.shortlist = by_worth[:SHORTLIST]
+        self.shortlist = by_worth[: shortlist_size(len(corpus), wanted)]
         self._form = question_features(asked)
         # Vectors mislead the reader where some are missing, or the embedder cannot read the query.
         is_sound = meaning and meaning.is_legible and not len(corpus.vectors.missing)

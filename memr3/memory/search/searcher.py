@@ -90,7 +90,8 @@ class Searcher:
             return None
         names = [*corpus.speakers.numbers]
         named = [str(names[number]) for number in query.speakers]
-        return Ranking(view, query, Asked(request.query, request.now, named), pool, meaning)
+        asked = Asked(request.query, request.now, named)
+        return Ranking(view, query, asked, pool, meaning, wanted)
 
     def _ranked(self, search: Search) -> list[Snippet]:
         rank = partial(self._rank, search, self.meaning(search))

@@ -28,6 +28,7 @@ class Vectors:
         self._coded = 0  # rows before this one have up-to-date codes
         self._centre: Vector = np.zeros(0, np.float32)
         self._centred_on = 0
+        self._sampled: tuple[object, Vector] = None, np.zeros(0, np.float32)
 
     @property
     def dimension(self) -> int:
@@ -83,16 +84,20 @@ class Vectors:
             codes = self._sign_codes()
             wanted = min(size, max(SHORTLIST, 2 * count, size // SHORTLIST_ONE_IN))
             searched = codes if among is None else codes[among]
-            with _faiss() as faiss:
-                places = faiss.knn_hamming(self._encode(query[None]), searched, wanted)[1][0]
+            code = self._encode(query[None])
+            with _faiss() as faiss:  # "mc" sorts by counting, which suits a long shortlist
+                places = faiss.knn_hamming(code, searched, wanted, variant="mc")[1][0]
             rows = places if among is None else among[places]
         if len(rows) <= count:
             return rows
         return rows[np.argpartition(self.cosines(query, rows), -count)[-count:]]
 
     def _sample(self, query: Vector) -> Vector:
-        sample = self.cosines(query, np.arange(0, self._size, 1 + self._size // _SAMPLE))
-        return np.asarray(sample[sample != 0])
+        """The query's cosines with rows from all over. One search asks several times."""
+        if (key := (query.tobytes(), self._revision)) != self._sampled[0]:
+            sample = self.cosines(query, np.arange(0, self._size, 1 + self._size // _SAMPLE))
+            self._sampled = key, sample[sample != 0]
+        return self._sampled[1]
 
     def _sign_codes(self) -> NDArray[np.uint8]:
         """Signs are taken around the mean, since some models' vectors all point one way."""
