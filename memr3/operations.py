@@ -80,7 +80,7 @@ class Operations:
         if not query.strip():
             raise InputError("The query is empty. Give some words.")
         options: dict[str, Any] = {**filters, "threshold": threshold or None}
-        fetched = 2 * whole_number(k, "k")
+        fetched = whole_number(k, "k") + 2  # enough, unless copies crowd the hits
         while True:
             hits = self._memory.search(query, k=fetched, user=self._user, now=_now(), **options)
             kept = _distinct(hits)
