@@ -295,3 +295,8 @@ def test_a_chunk_of_turns_is_quoted_and_judged_by_the_turn():
     [item] = controller.ask("Where did Bo buy the kayak?").evidence
     assert (item.speaker, item.quote) == ("Bo", "I bought a red kayak in Oslo.")
     assert controller.ask("Where did Ana buy the kayak?").stop_reason != "complete"
+
+
+def test_guesses_are_not_quoted_beside_an_answer_in_two_hops(sample):
+    answer = MemR3(sample, k=3).ask("Where does Ana's sister work?")
+    assert [item.snippet_id for item in answer.evidence] == ["m4", "m15"]

@@ -108,13 +108,20 @@ class _Review:
             reading.query = in_other_words(self._asked)
         elif not self._is_talk:
             reading.query = hop(self._clues, self._asked, self._situation.queries)
+            reading.findings = findings if settled else self._without_guesses(findings)
         elif not settled and (query := bridge(self._chosen, self._asked, self._situation.queries)):
-            reading.query = query
+            reading.query, reading.findings = query, self._without_guesses(findings)
         elif not more and self._new:
             reading.action = "answer"
         elif not any(clue.chance for clue in self._clues):
             reading.query = topic(self._clues, self._asked)  # the store does this by itself
         return reading
+
+    def _without_guesses(self, findings: list[Finding]) -> list[Finding]:
+        """The runners-up can wait while a name is followed, since no quote is taken back."""
+        if self._situation.last_round or self._choice.is_chain:
+            return findings
+        return [one for one in findings if one.snippet_id == self._chosen[0].snippet.id]
 
     def _expects_more(self, settled: bool, found_new: bool) -> bool:
         """Whether the question itself is worth searching for again."""
