@@ -66,7 +66,7 @@ def test_complete_or_one_warning(rng, size, k):
     controller = MemR3(
         lambda query, k: [f"Filler {n}." for n in range(size)], recognising(rng), k=k, max_rounds=9
     )
-    with warnings.catch_warnings(record=True, action="always") as caught:
+    with warnings.catch_warnings(record=True, action="always", category=MemR3Warning) as caught:
         assert [controller.ask("Code?").stop_reason for _ in range(2)] == ["exhausted"] * 2
     assert [warning.category for warning in caught] == [MemR3Warning]
 

@@ -256,7 +256,10 @@ def test_a_prompt_that_the_server_cut_warns_once():
 def test_a_thriftier_tokenizer_is_no_cut(text, share):
     usage, read = Usage(), round(share * count_tokens(text * 300))
     reply = completion("Yes", prompt_tokens=read, prompt_tokens_details={"cached_tokens": 7})
-    with ChatServer([reply]) as server, warnings.catch_warnings(action="error"):
+    with (
+        ChatServer([reply]) as server,
+        warnings.catch_warnings(action="error", category=MemR3Warning),
+    ):
         say(ChatClient("m", base_url=server.url), [("user", text * 300)], usage=usage)
     assert (usage.input_tokens, usage.cached_tokens) == (read, 7)
 

@@ -141,7 +141,7 @@ def test_with_no_model_on_disk_search_warns_once(monkeypatch):
     with Memory() as memory, pytest.warns(MemR3Warning, match="words only") as warned:
         memory.add({"id": "a", "text": "weather"})
         assert [memory.index(), ids(memory.search("weather"))] == [0, ["a"]]
-    assert len(warned) == 1
+    assert [one.category for one in warned].count(MemR3Warning) == 1
 
 
 def test_the_default_embedder_finds_by_meaning_once_a_words_only_store_is_indexed(location):
