@@ -202,6 +202,12 @@ def test_a_near_miss_says_what_is_missing(question, said, missing):
     assert missing in answer.text.splitlines()[-1]
 
 
+@pytest.mark.parametrize("owner", ["Bo's", "Bo’s"])
+def test_a_missing_owner_is_named_without_the_possessive(owner):
+    answer = ask(f"What is {owner} wifi password?", "Ana: My wifi password is fern.", "Bo: Hello.")
+    assert answer.text.splitlines()[-1] == "Not found: Bo"
+
+
 def test_a_question_states_nothing():
     assert ask("What car did Ana buy?", "Ana: Did you buy a car?").stop_reason != "complete"
 

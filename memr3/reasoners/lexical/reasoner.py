@@ -1,5 +1,6 @@
 """The policy: what counts as settled, and when another search is worth its tokens."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -23,6 +24,7 @@ from memr3.types import Move, Snippet
 # not worth it. A list has several items, so there the bar is lower.
 _LEAST_WORTH, _LEAST_WORTH_FOR_LIST = 6e-4, 1.5e-4
 _SURE = 0.7  # the quotes' relevances, summed
+_POSSESSIVE = re.compile(r"['’]s$")
 
 
 class LexicalReasoner:
@@ -152,7 +154,7 @@ class _Review:
                     reading.closed[gap.id] = [self._label(clue) for clue in self._chosen]
                 elif self._chosen and not settled and not self._situation.evidence:
                     missing = self._asked.phrases(self._asked.terms - self._covered)
-                    reading.opened = [NewGap(phrase, gap.id) for phrase in missing]
+                    reading.opened = [NewGap(_POSSESSIVE.sub("", part), gap.id) for part in missing]
             elif settled and not self._choice.is_chain:
                 reading.closed[gap.id] = [self._label(self._chosen[0])]
             elif (
