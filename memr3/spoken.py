@@ -32,7 +32,9 @@ def turns_in(chunk: Snippet) -> list[Turn]:
     else:
         # A line such as "Note: ..." within a turn would pass for a speaker, so the count must fit.
         count = len(held) if isinstance(held, list) else len(text[start:].strip().split("\n"))
-        labels = labels if len(labels) == count > 1 else []
+        # One name throughout may be a title with a colon, which the first sentence repeats.
+        is_talk = isinstance(held, list) or len({label[1] for label in labels}) > 1
+        labels = labels if is_talk and len(labels) == count > 1 else []
     if not labels or labels[0].start() != start:
         return []
     stops = [*(label.start() for label in labels[1:]), len(text)]

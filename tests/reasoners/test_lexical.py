@@ -306,3 +306,10 @@ def test_a_chunk_of_turns_is_quoted_and_judged_by_the_turn():
 def test_guesses_are_not_quoted_beside_an_answer_in_two_hops(sample):
     answer = MemR3(sample, k=3).ask("Where does Ana's sister work?")
     assert [item.snippet_id for item in answer.evidence] == ["m4", "m15"]
+
+
+def test_a_title_with_a_colon_is_no_speaker():
+    page = "Tides: A Novel\nTides: A Novel is a book that Rita Oru wrote in Oslo."
+    [item] = MemR3(lambda query, k: [page]).ask("Who wrote the book Tides?").evidence
+    assert item.speaker is None
+    assert "Tides: A Novel is a book that Rita Oru wrote" in item.quote
