@@ -209,3 +209,13 @@ def test_without_the_extra_it_names_it(monkeypatch, capsys, tmp_path):
         main(["mcp", "--db", str(tmp_path / "m.db")])
     assert "memr3[mcp]" in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+def test_it_serves_a_store_of_either_engine(location):
+    with serving("--db", location, "--user", "ana") as call:
+        id_ = call("remember", text="Rita works at the zoo.")["id"]
+        call("correct", id=id_, text="Rita works at the aquarium.")
+        assert texts(call("recall", query="Rita")) == ["Rita works at the aquarium."]
+        assert "aquarium" in call("ask", question="Where does Rita work?")["text"]
+        assert call("forget", ids=[id_]) == {"forgotten": 1}
+        assert texts(call("recall", query="Rita")) == []

@@ -465,3 +465,15 @@ def test_mistakes_name_the_fix(memory):
         MemR3(memory).as_middleware(max_tokens=0)
     with pytest.raises(MemR3Error, match='"raise" or "skip"'):
         MemR3(memory).as_middleware(on_error="ignore")
+
+
+def test_agents_on_two_connections_share_one_memory(location):
+    with Memory(location, embeddings=None) as one, Memory(location, embeddings=None) as other:
+        told = ["I have a severe peanut allergy.", "My bike lock code is 4071."]
+        for text in told:
+            agent_over(one)[0].invoke({"messages": [text]}, config())
+        agent, model = agent_over(other)
+        for user in "ana", "bo":
+            agent.invoke({"messages": ["What is my bike lock code?"]}, config(user, "t2"))
+    anas, bos = (" ".join(message.content for message in call) for call in model.calls)
+    assert all(text in anas and text not in bos for text in told)
