@@ -46,6 +46,7 @@ LOCOMO_FILES = {  # each file's pinned address and SHA-256
 _LICENCE = "CC BY-NC 4.0: non-commercial use, with credit"
 _TIMEOUT_SECONDS = 20
 _MOST_BYTES = 50_000_000
+_CHUNK_CHARACTERS = 700  # past this, a meeting's next turn starts a chunk
 _CATEGORIES = {1: "multi-hop", 2: "temporal", 3: "open-domain", 4: "single-hop", 5: "adversarial"}
 _TURN = re.compile(r"D:?(\d+):(\d+)")
 _GENERATOR_MARK = re.compile(r"\s*->->\s*\d+,\S+\s*$")
@@ -328,6 +329,42 @@ def _one_corpus(passages: Iterable[Snippet], questions: list[EvalQuestion], sha2
     return Dataset(sha256, {"corpus": [by_id[id_] for id_ in sorted(by_id)]}, questions)
 
 
+def read_qmsum(path: Path) -> Dataset:
+    """QMSum (Zhong et al. 2021): meetings as long documents, with a stretch to find for a query."""
+    text, sha256 = read_text(find(path, "*.jsonl*"))
+    dataset = Dataset(sha256)
+    for number, item in enumerate(map(from_json, filter(str.strip, text.split("\n"))), 1):
+        name = f"meeting-{number}"
+        chunk_of_turn = _meeting_chunks(name, item["meeting_transcripts"])
+        dataset.haystacks[name] = list({chunk.id: chunk for chunk in chunk_of_turn}.values())
+        for place, asked in enumerate(item["specific_query_list"]):
+            spans = (chunk_of_turn[int(a) : int(b) + 1] for a, b in asked["relevant_text_span"])
+            question = EvalQuestion(
+                id=f"{name}/{place}",
+                haystack=name,
+                text=asked["query"],
+                category="specific",
+                gold=list({chunk.id: chunk for span in spans for chunk in span}.values()),
+                answers=[asked["answer"]],
+            )
+            dataset.questions.append(question)
+    return dataset
+
+
+def _meeting_chunks(name: str, turns: list[Any]) -> list[Snippet]:
+    """Join whole turns into chunks, and return the chunk of each turn."""
+    groups: list[list[str]] = [[]]
+    for turn in turns:
+        if len("\n".join(groups[-1])) > _CHUNK_CHARACTERS:
+            groups.append([])
+        groups[-1].append(f"{turn['speaker']}: {turn['content']}")
+    return [
+        Snippet(id=f"chunk-{number}", text="\n".join(lines), session=name)
+        for number, lines in enumerate(groups, 1)
+        for _ in lines
+    ]
+
+
 class _DataLine(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
     id: _Words
@@ -432,5 +469,6 @@ READERS = {
     "beam": read_beam,
     "musique": read_musique,
     "hotpotqa": read_hotpotqa,
+    "qmsum": read_qmsum,
     "jsonl": read_own,
 }

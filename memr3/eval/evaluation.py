@@ -48,8 +48,8 @@ def evaluate(
     """Score methods on a data set. The keywords are the options of `memr3 eval`.
 
     Args:
-        source: "locomo", "longmemeval", "beam", "musique", "hotpotqa", or the path of your own
-            .jsonl file or of a .toml experiment.
+        source: "locomo", "longmemeval", "beam", "musique", "hotpotqa", "qmsum", or the path of
+            your own .jsonl file or of a .toml experiment.
         data: The data set's file or folder. Without it, LoCoMo is downloaded.
         methods: Names such as "memr3", "bm25" or "memr3:retriever=bm25,k=2".
         split, limit, seed: The "tune" or "test" half; a seeded sample of the questions.

@@ -21,10 +21,10 @@ from memr3.core.errors import BackendError, InputError, MemR3Error
 from memr3.core.extras import require
 from memr3.core.types import Request, Snippet
 from memr3.eval.files import cache_folder, digest
-from memr3.memory.ingest.passages import INDEX_VERSION
 from memr3.memory.storage.sqlite.schema import MIGRATIONS
 from memr3.memory.store import Memory
 from memr3.models.encoders import LocalModel, model_name
+from memr3.ranking.passages import INDEX_VERSION
 
 Builder = Callable[[Sequence[Snippet]], Any]
 

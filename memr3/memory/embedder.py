@@ -9,9 +9,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-import numpy as np
-
-from memr3.core.errors import InputError, MemR3Error, MemR3Warning, StoreError
+from memr3.core.errors import MemR3Warning, StoreError
 from memr3.core.filters import Filter
 from memr3.memory.storage.protocol import (
     EMBEDDER,
@@ -24,19 +22,18 @@ from memr3.memory.storage.protocol import (
     Storage,
     Transaction,
 )
+from memr3.models import meaning
 from memr3.models.encoders import TextEncoder, Vector, model_name
 from memr3.models.hub import (
-    DEFAULT_EMBEDDER,
     MULTILINGUAL_EMBEDDER,
     REVISIONS,
     ModelUnavailableError,
 )
-from memr3.models.language import SAMPLED_TEXTS, embedder_for, is_in_latin_letters
-from memr3.models.reader.keys import Meaning, token_keys, word_states
+from memr3.models.language import SAMPLED_TEXTS, embedder_for
+from memr3.models.reader.keys import Meaning
 
 _BUILT_IN = "LocalEmbeddings"
 _ENOUGH_MESSAGES, _ENOUGH_CHARACTERS = 50, 100_000  # to choose a model for good
-_NAMED = {"default": DEFAULT_EMBEDDER, "multilingual": "multilingual"}  # for `TextEncoder`
 
 
 class Embedder:
@@ -44,8 +41,8 @@ class Embedder:
 
     def __init__(self, storage: Storage, given: Any) -> None:
         self._storage = storage
-        self._is_auto = isinstance(given, str) and given == "auto"
-        self.model = self._given = None if self._is_auto else _as_model(given)
+        self._is_auto = meaning.is_auto(given)
+        self.model = self._given = None if self._is_auto else meaning.as_model(given)
         self._warned: set[str] = set()
         self._unavailable = False
         with storage.read() as snapshot:
@@ -64,10 +61,7 @@ class Embedder:
 
     @property
     def makes_keys(self) -> bool:
-        """The reader was trained on the default embedder's token states, and on no other's."""
-        if not isinstance(model := self.model, TextEncoder):
-            return False
-        return model.model == DEFAULT_EMBEDDER and type(model).vectors is TextEncoder.vectors
+        return meaning.makes_keys(self.model)
 
     def follow(self, snapshot: Snapshot, *, asked_to_index: bool = False) -> bool:
         """Take up the model that the store names now, which another process may have changed.
@@ -106,44 +100,29 @@ class Embedder:
 
         "auto" is the one in use. If that is none, nothing is dropped.
         """
-        model = self._in_use() if isinstance(given, str) and given == "auto" else _as_model(given)
+        model = self._in_use() if meaning.is_auto(given) else meaning.as_model(given)
         if model is None and given is not None:
             return
         record = WORDS_ONLY
         if model is not None:
-            size = _embed(model, "embed_documents", ["a test"], 1).shape[1]
+            size = meaning.of_documents(model, ["a test"])[0].shape[1]
             record = json.dumps(_identity(model, size))
         with self._storage.write() as tx:
             tx.drop_vectors()
             tx.save_setting(EMBEDDER, record)
-            if not (isinstance(given, str) and given == "auto"):
+            if not meaning.is_auto(given):
                 tx.save_setting(PROVISIONAL, "")
             self.model = self._given = model
             self._record, self._unavailable = record, False
 
     def documents(self, texts: Sequence[str]) -> tuple[Vector, list[bytes] | None]:
         """Return their vectors and, if this embedder makes them, their token keys."""
-        model = self.model
-        if not isinstance(model, TextEncoder):
-            return _embed(model, "embed_documents", list(texts), len(texts)), None
-        if self.makes_keys:
-            return model.vectors_and(texts, token_keys)
-        return model.vectors(texts), None
+        return meaning.of_documents(self.model, texts)
 
     def query(self, text: str, topic: str) -> Meaning | None:
-        """Embed a query. The vector is that of `topic`: the text less its speakers and dates.
-
-        Return None if the model cannot read it, since its vector would then only add noise.
-        """
-        model = self.model
-        if model_name(model) == DEFAULT_EMBEDDER and not is_in_latin_letters(topic):
-            return None
-        if not (isinstance(model, TextEncoder) and self.makes_keys):
-            vector = _embed(model, "embed_query", topic, 1)[0]
-            self._check(self._record, len(vector))
-            return Meaning(vector)
-        passes = {one: model.vectors_and([one], word_states) for one in {text, topic}}
-        return Meaning(passes[topic][0][0], passes[text][1][0])
+        if (found := meaning.of_query(self.model, text, topic)) and not found.words:
+            self._check(self._record, len(found.vector))
+        return found
 
     def confirm(self, snapshot: Snapshot, dimension: int) -> bool:
         """Refuse vectors that do not belong with the stored ones. False if none were stored yet."""
@@ -262,31 +241,6 @@ def _sample(snapshot: Snapshot) -> list[str]:
         for user, pairs in groupby(chosen, itemgetter(0))
         for message in snapshot.messages_by_key(user, [key for _, key in pairs]).values()
     ]
-
-
-def _as_model(given: Any) -> Any:
-    if isinstance(given, str) and given in _NAMED:
-        return TextEncoder(_NAMED[given])
-    if given is None or (hasattr(given, "embed_documents") and not isinstance(given, type)):
-        return given
-    raise InputError(
-        f"embeddings is {given!r:.60}. "
-        'Give "auto", "default", "multilingual", None or a LangChain Embeddings.'
-    )
-
-
-def _embed(model: Any, method: str, given: Any, count: int) -> Vector:
-    try:
-        vectors = np.array(getattr(model, method)(given), np.float32, ndmin=2)
-        if vectors.shape[:-1] != (count,) or not (vectors.size and np.isfinite(vectors).all()):
-            raise ValueError("it must return one vector of finite numbers for each text")
-    except Exception as error:
-        raise MemR3Error(
-            f"the embedder {type(model).__name__} failed: {error}. "
-            "The messages are safe; call index() once it works."
-        ) from error
-    unit: Vector = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
-    return unit
 
 
 def _agree(made_by: dict[str, Any], mine: dict[str, Any]) -> bool:

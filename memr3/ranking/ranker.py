@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from memr3.core.errors import MemR3Error
-from memr3.core.types import Snippet
+from memr3.core.types import Match, Snippet
 from memr3.models.reader.asked import Asked
 from memr3.models.reader.coverage import Coverage, question_features, text_features
 from memr3.models.reader.keys import Meaning
@@ -47,6 +47,7 @@ class Ranking:
         names = [*corpus.speakers]
         named = [str(names[number]) for number in query.speakers]
         self.asked = Asked(request.query, request.now, named, query.near)
+        self._meaning = meaning
         self._form = question_features(self.asked)
         # Vectors mislead the reader where some are missing.
         is_sound = meaning and not len(corpus.vectors.missing)
@@ -76,6 +77,24 @@ class Ranking:
         )
         odds[self.shortlist] += ranker(features, len(self.shortlist), turns, windows)
         return odds
+
+    def matches(self, places: Rows, hits: Sequence[Snippet], chance: Scores) -> list[Match]:
+        """Return what is known of the hits at these places. `chance` is for all rows."""
+        cosines: list[float] | list[None] = [None] * len(hits)
+        if self._meaning:
+            vectors = self.query.corpus.vectors
+            cosines = vectors.cosines(self._meaning.vector, self.rows[places]).tolist()
+        relevances, found = self.relevances(places, hits, chance), []
+        figures = chance[places].tolist(), worth(chance, self.tokens)[places].tolist()
+        for hit, relevance, cosine, own, value in zip(
+            hits, relevances, cosines, *figures, strict=True
+        ):
+            match = Match(chance=own, worth=value, relevance=relevance, cosine=cosine)
+            # Kristin may not be Kristen, so a near spelling is no likelier right than wrong.
+            if corrected := self.query.spellings_in(hit.text):
+                match.corrected, match.relevance = corrected, relevance / 2
+            found.append(match)
+        return found
 
     def relevances(self, places: Rows, hits: Sequence[Snippet], chance: Scores) -> list[float]:
         """Judge whether the hits at these places answer the query. `chance` is for all rows."""

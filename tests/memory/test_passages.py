@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memr3 import MemR3
-from memr3.memory.ingest.passages import LONGEST_WHOLE_TOKENS, split
 from memr3.prompts.tokens import estimate_tokens
+from memr3.ranking.passages import LONGEST_WHOLE_TOKENS, split
 from tests.support.stores import LONG
 
 PIECES = [

@@ -6,8 +6,8 @@ import pytest
 
 from memr3 import Memory
 from memr3.core.errors import StoreError
-from memr3.memory.ingest import passages
 from memr3.memory.storage.sqlite import repair
+from memr3.ranking import passages
 from tests.support.stores import LONG, HashEmbeddings, chat, ids, sql
 
 

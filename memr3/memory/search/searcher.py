@@ -8,7 +8,7 @@ from numbers import Real
 import numpy as np
 
 from memr3.core.errors import InputError
-from memr3.core.types import Match, Snippet
+from memr3.core.types import Snippet
 from memr3.memory.access import Access, UserView
 from memr3.memory.embedder import Embedder
 from memr3.memory.ingest import backlog
@@ -117,15 +117,8 @@ class Searcher:
         best = fresh[np.argsort(-worth(chance, ranking.tokens)[fresh], kind="stable")[:count]]
         unread = len(np.setdiff1d(fresh[chance[fresh] >= _RIVAL * chance.max()], best[:k]))
         hits = index.hits(rows := ranking.rows[best])
-        cosines: list[float] | list[None] = [None] * len(rows)
-        if meaning and "meaning" in ranking.signals:
-            cosines = index.corpus.vectors.cosines(meaning.vector, rows).tolist()
-        figures = ranking.relevances(best, hits, chance), cosines, rows.tolist()
-        for hit, relevance, cosine, row in zip(hits, *figures, strict=True):
-            hit.match = Match(chance=0, worth=0, cosine=cosine, place=row, unread=unread)
-            hit.match.corrected = ranking.query.spellings_in(hit.text)
-            # Kristin may not be Kristen, so a near spelling is no likelier right than wrong.
-            hit.match.relevance = relevance / 2 if hit.match.corrected else relevance
+        for hit, match, row in zip(hits, ranking.matches(best, hits, chance), rows, strict=True):
+            hit.match, match.place, match.unread = match, int(row), unread
         return hits, best, odds, ranking.tokens
 
 

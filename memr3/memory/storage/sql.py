@@ -13,7 +13,6 @@ from typing import Any
 
 from memr3.core.filters import Filter
 from memr3.core.times import instant
-from memr3.memory.ingest.passages import index_version
 from memr3.memory.storage.protocol import (
     ALL_KEYED,
     DISMISSAL,
@@ -28,6 +27,7 @@ from memr3.memory.storage.protocol import (
     User,
     passage_range,
 )
+from memr3.ranking.passages import index_version
 
 Row = Any  # a tuple
 Clause = tuple[str, list[Any]]  # a condition, and the values of its parameters

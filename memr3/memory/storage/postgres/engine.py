@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from memr3.core.errors import StoreError
-from memr3.memory.ingest.passages import index_version
 from memr3.memory.storage.postgres import schema
 from memr3.memory.storage.postgres.address import read_address
 from memr3.memory.storage.postgres.pool import Connections
 from memr3.memory.storage.postgres.transaction import PostgresTransaction
 from memr3.memory.storage.protocol import LONG_WAIT, CannotWriteError
+from memr3.ranking.passages import index_version
 
 # The owners of tables that VACUUM would skip for this role, with no more than a warning.
 _OTHER_OWNERS = f"""SELECT pg_get_userbyid(relowner)::text FROM pg_database, {schema.TABLES}

@@ -6,7 +6,6 @@ from uuid import UUID
 
 from memr3.core.filters import Filter
 from memr3.core.messages import Message
-from memr3.memory.ingest.passages import passages_of
 from memr3.memory.storage.postgres.link import digest_of, listed
 from memr3.memory.storage.postgres.pool import Connections
 from memr3.memory.storage.postgres.postings import WordIndex, spaced
@@ -24,6 +23,7 @@ from memr3.memory.storage.protocol import (
     busy,
 )
 from memr3.memory.storage.sql import Clause, Row, SqlTransaction
+from memr3.ranking.passages import passages_of
 
 _SESSION = "coalesce(hashtextextended(session, 0), 0)"  # as `messages_by_session` has it
 # Of the message whose key is `m.key`.

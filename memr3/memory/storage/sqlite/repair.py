@@ -4,11 +4,11 @@ import sqlite3
 from collections.abc import Iterable
 from contextlib import suppress
 
-from memr3.memory.ingest.passages import index_version
 from memr3.memory.storage.protocol import PART_MASK, DamagedError, passage_range
 from memr3.memory.storage.sqlite import errors, schema
 from memr3.memory.storage.sqlite.connection import Database
 from memr3.memory.storage.sqlite.transaction import SqliteTransaction
+from memr3.ranking.passages import index_version
 
 # What can be made again or done without, with FTS5's own tables, named "words_...".
 _INDEXES = ("passages", "words", "postings", "vocabulary", "answers")

@@ -5,8 +5,8 @@ from contextlib import closing
 from functools import cache
 
 from memr3.core.errors import StoreError
-from memr3.memory.ingest.passages import index_version
 from memr3.memory.storage.sqlite.transaction import SqliteTransaction
+from memr3.ranking.passages import index_version
 
 APPLICATION_ID = 0x6D723321  # "mr3!" in the file's header
 

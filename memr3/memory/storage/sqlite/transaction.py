@@ -13,7 +13,6 @@ import numpy as np
 
 from memr3.core.filters import Filter
 from memr3.core.messages import Message
-from memr3.memory.ingest.passages import passages_of
 from memr3.memory.storage.protocol import (
     PART_BITS,
     Keys,
@@ -27,6 +26,7 @@ from memr3.memory.storage.protocol import (
     passage_range,
 )
 from memr3.memory.storage.sql import Clause, Row, SqlTransaction
+from memr3.ranking.passages import passages_of
 
 # A setting that is saved with each deletion, and stays until the text has left the file's bytes.
 ERASURE = "unscrubbed"
