@@ -9,6 +9,7 @@ from uuid import UUID
 from langchain_core.runnables import RunnableLambda
 
 from memr3.backends.masking import MaskedBackend
+from memr3.backends.pool import Pool
 from memr3.controller.graph import build_graph
 from memr3.controller.question import read_filters, read_question
 from memr3.controller.settings import Hints, Settings
@@ -51,7 +52,9 @@ class MemR3:
     Args:
         backend: A `Memory`, a function `(query, k)`, or another retriever.
         model: A model name or a LangChain chat model. With none, answers are quotes.
-        k: Snippets per round. By default 5, or about 1,280 tokens of turns from a `Memory`.
+        k: Snippets per round. By default, about 1,280 tokens of them.
+        pool: How many hits to fetch from another backend, for memr3 to rank. 0 keeps its order.
+        embeddings: What ranks that pool by meaning, as for a `Memory`. None ranks by words.
         max_rounds: The most searches in a run.
         max_reflections: The most reflections in a row.
         token_budget: The most snippet tokens in a run.
@@ -72,6 +75,8 @@ class MemR3:
         model: "str | BaseChatModel | None" = None,
         *,
         k: int | None = None,
+        pool: int = 150,
+        embeddings: Any = "auto",
         max_rounds: int = 5,
         max_reflections: int = 1,
         token_budget: int | None = None,
@@ -101,6 +106,9 @@ class MemR3:
         )
         self._source = backend
         self._backend = MaskedBackend(backend)
+        whole_number(pool, "pool", 0)
+        size = pool if self._backend.pool is None else min(pool, self._backend.pool)
+        self._pool = Pool(size, embeddings) if size else None
         connection = {
             "base_url": base_url,
             "api_key": api_key,
@@ -128,7 +136,7 @@ class MemR3:
         Five snippets a round, the question in front of every query, a reflection uses up a round,
         and the answer is always a call of its own. `options` are those of `MemR3`.
         """
-        controller = cls(backend, model, **{"k": 5, **options})
+        controller = cls(backend, model, **{"k": 5, "pool": 0, **options})
         controller._settings = replace(controller._settings, paper=True, use_draft=False)
         return controller
 
@@ -195,7 +203,7 @@ class MemR3:
         """`graph`. With `user`, it serves only that user, and refuses an input with another."""
         from memr3.integrations.caller import ForTheCaller
 
-        builder = build_graph(self._backend, self._reasoner, self._settings)
+        builder = build_graph(self._backend, self._reasoner, self._settings, self._pool)
         first = builder.nodes["retrieve"]
         first.runnable = ForTheCaller(first.runnable, self._scope(user))
         return builder.compile()
@@ -281,7 +289,7 @@ class MemR3:
     @cached_property
     def _runner(self) -> Runner:
         """Its graph does not write to the checkpointer of a graph that it runs in."""
-        builder = build_graph(self._backend, self._reasoner, self._settings)
+        builder = build_graph(self._backend, self._reasoner, self._settings, self._pool)
         return Runner(builder.compile(checkpointer=False), self._settings, self._cache)
 
     @cached_property
@@ -290,7 +298,9 @@ class MemR3:
         from memr3.integrations.serving import AgentBackend
 
         backend = AgentBackend(self._source)
-        return build_graph(backend, self._reasoner, self._settings).compile(checkpointer=False)
+        return build_graph(backend, self._reasoner, self._settings, self._pool).compile(
+            checkpointer=False
+        )
 
     def _scope(
         self, user: Any, require_user: bool = False, speaker: Any = None, where: Any = None

@@ -64,6 +64,7 @@ class Fusion(Adapter):
                 backend.name += f" ({label})"
         self._sources = dict(zip(labels, backends, strict=True))
         self.round_tokens = max(backend.round_tokens or 0 for backend in backends) or None
+        self.pool = 0 if all(backend.pool == 0 for backend in backends) else None
         self.supports = frozenset.intersection(*(backend.supports for backend in backends))
         # What each id served lately said, so that another source's copy of it is masked too.
         self._said: dict[tuple[str | None, str], str] = {}

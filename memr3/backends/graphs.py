@@ -97,7 +97,7 @@ class ZepGraph(Adapter):
         for _ in range(_MOST_PAGES):
             hits = filter(meets, (_snippet(kind, item) for item in page.items or ()))
             fresh += (hit for hit in hits if hit.id not in request.exclude and hit.text.strip())
-            if len(fresh) >= request.k or not page.has_next:
+            if len(fresh) >= (request.enough or request.k) or not page.has_next:
                 break
             page = await either(page.next_page)
         return fresh[: request.k]

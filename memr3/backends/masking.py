@@ -37,6 +37,8 @@ class MaskedBackend:
         name = getattr(self._backend, "name", None)
         self.name = name if name and isinstance(name, str) else type(self._backend).__name__
         self.round_tokens: int | None = getattr(self._backend, "round_tokens", None)
+        most = getattr(self._backend, "pool", None)  # a client may have a pool of connections
+        self.pool: int | None = most if type(most) is int else None
         declared = getattr(self._backend, "supports", ())
         self.supports = frozenset(declared if isinstance(declared, Collection) else ())
 
@@ -72,7 +74,7 @@ class MaskedBackend:
             for hit in hits:
                 if hit.id not in request.exclude and hit.text.strip():
                     fresh.setdefault(hit.id, hit)
-            if len(fresh) >= request.k or len(hits) < asked.k:
+            if len(fresh) >= (request.enough or request.k) or len(hits) < asked.k:
                 break
             asked = replace(asked, k=2 * asked.k + len(request.exclude))
         if hits and not fresh and request.exclude and not self._checked_k:

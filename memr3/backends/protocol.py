@@ -27,7 +27,8 @@ class Backend(Protocol):
     It may ignore `exclude`, and is then asked for more. Optional attributes: `supports`, the set
     of the request's fields that it applies; `aretrieve`, the async form; `name`, for errors;
     `round_tokens`, if it serves single turns and would have a round take that many tokens instead
-    of five snippets; `has_users()`, whether it holds any named user's text, by default whether
+    of five snippets; `pool`, the most hits worth fetching for memr3 to rank, or 0 to keep its own
+    order; `has_users()`, whether it holds any named user's text, by default whether
     `supports` names `user`; `own_speakers(request)`, the speakers whom "I" means, or None if
     several people speak and it cannot tell.
     """
@@ -65,10 +66,11 @@ class Adapter:
         refuse_unsupported(request, self.name, self.supports)
         meets = Filter.of(speaker=request.speaker, where=request.where).keeps
         asked = wanted = min(request.k + len(request.exclude), self._most_hits)
+        enough = min((request.enough or request.k) + len(request.exclude), wanted)
         while True:
             found = await self._search(request, asked)
             hits = [hit for hit in found if hit and meets(hit)]
-            if len(hits) >= wanted or len(found) < asked or asked == self._most_hits:
+            if len(hits) >= enough or len(found) < asked or asked == self._most_hits:
                 # More than was asked for is passed on whole, so that masking can tell and warn.
                 return hits if len(found) > asked else hits[:wanted]
             asked = min(4 * asked, self._most_hits)

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cache
 from os import PathLike
 from typing import Any, Self
 from zipfile import BadZipFile
@@ -21,7 +20,7 @@ from memr3.core.filters import Filter
 from memr3.core.live_files import refuse_live
 from memr3.core.times import in_period, parse_time
 from memr3.core.types import Request, Snippet
-from memr3.models.encoders import TextEncoder, checked_embeddings, model_name
+from memr3.models.encoders import TextEncoder, built_in, checked_embeddings, model_name
 from memr3.models.hub import REVISIONS
 from memr3.models.language import embedder_for
 from memr3.text.words import key_terms
@@ -32,7 +31,6 @@ File = str | PathLike[str]
 _FORMAT = 1
 _LETTER = r"[^\W\u0e00-\ud7a3]"  # of the scripts that part a name from the next word
 _SMALLEST_CHUNK = 32  # room for a date line, a speaker and a few words
-_built_in = cache(TextEncoder)  # shared, and loaded on first use
 
 
 class RAG:
@@ -63,11 +61,12 @@ class RAG:
             raise InputError(f"reranker is {reranker!r:.60}. Give a function (query, texts).")
         items = list(_read(texts))
         if embeddings is None:
-            embeddings = _built_in(embedder_for([item.text for item in items]))
+            embeddings = built_in(embedder_for([item.text for item in items]))
         self._embeddings = checked_embeddings(embeddings)
         self._embedder_name = model_name(self._embeddings) or type(self._embeddings).__name__
         self._reranker = reranker
         self._candidates = whole_number(candidates, "candidates")
+        self.pool = self._candidates if reranker else None  # the reranker would read a whole pool
         made = chunks(items, whole_number(chunk_tokens, "chunk_tokens", _SMALLEST_CHUNK))
         self._varying: list[str] | None = varying_keys(items, made)
         with failures_of("RAG's embedder"):
@@ -124,7 +123,7 @@ class RAG:
         if header["format"] > _FORMAT:
             raise InputError(f"{path} was saved by a newer memr3. Upgrade, or build it again.")
         if embeddings is None and header["embedder"] in REVISIONS:
-            embeddings = _built_in(header["embedder"])
+            embeddings = built_in(header["embedder"])
         elif isinstance(embeddings, TextEncoder):
             embeddings = embeddings.as_recorded(header["embedder"])
         rag = cls([], embeddings, reranker=reranker, candidates=candidates)

@@ -10,6 +10,7 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 
 from memr3.backends.masking import MaskedBackend
+from memr3.backends.pool import Pool
 from memr3.controller.nodes import AnswerNode, ReflectNode, RetrieveNode, RouterNode
 from memr3.controller.settings import Settings
 from memr3.controller.state import Input, Output, State
@@ -25,8 +26,10 @@ _ROUTES = {
 }
 
 
-def build_graph(backend: MaskedBackend, reasoner: Reasoner, settings: Settings) -> "LoopBuilder":
-    parts = backend, reasoner, settings
+def build_graph(
+    backend: MaskedBackend, reasoner: Reasoner, settings: Settings, pool: Pool | None = None
+) -> "LoopBuilder":
+    parts = backend, reasoner, settings, pool
     graph = LoopBuilder(State, input_schema=Input, output_schema=Output)
     graph.add_node("retrieve", SyncOrAsync(RetrieveNode(*parts)))
     graph.add_node("router", SyncOrAsync(RouterNode(*parts)), destinations=_ROUTES)

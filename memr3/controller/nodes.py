@@ -9,6 +9,7 @@ from math import inf
 from langgraph.types import Command
 
 from memr3.backends.masking import MaskedBackend
+from memr3.backends.pool import Pool
 from memr3.controller.question import Question, read_question
 from memr3.controller.retrieval import retrieve, round_moves
 from memr3.controller.router import route
@@ -34,6 +35,7 @@ class Node:
     backend: MaskedBackend
     reasoner: Reasoner
     settings: Settings
+    pool: Pool | None = None
 
 
 class RouterNode(Node):
@@ -55,7 +57,7 @@ class RetrieveNode(Node):
                 run = work.run = run.model_copy(update={"own": own})
             step.moves = await round_moves(run, self.settings, self.backend.supports, deadline)
             step.query = "; ".join(dict.fromkeys(m.query for m in step.moves if m.query)) or None
-            if await retrieve(run, step, self.backend, self.settings, deadline):
+            if await retrieve(run, step, self.backend, self.pool, self.settings, deadline):
                 work.spent = "token"
             may_hide = not run.steps and _may_hide_asker(run.question, step.snippets)
             if may_hide and await self.backend.own_speakers(run.question.request) is None:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from memr3.backends.adapt import accepted
 from memr3.backends.masking import MaskedBackend
+from memr3.backends.pool import DEFAULT_K, ROUND_TOKENS, Pool
 from memr3.backends.protocol import UnsupportedError
 from memr3.controller.question import Question
 from memr3.controller.settings import Settings
@@ -20,11 +21,11 @@ from memr3.core.errors import MemR3Error
 from memr3.core.times import in_period, instant
 from memr3.core.types import Move, MoveRecord, Request, Snippet, Step
 from memr3.prompts.tokens import snippet_tokens
+from memr3.ranking.arrangement import is_running_text
 from memr3.reasoners.protocol import MOST_MOVES
 from memr3.text.dates import mentions
 from memr3.text.intents import Intent
 
-DEFAULT_K = 5
 _UNLIMITED = 1e12
 _SHORT_TURN_TOKENS = 14
 _LEAST_USEFUL_TOKENS = 8
@@ -113,13 +114,20 @@ async def _hints(question: Question, settings: Settings, deadline: float | None)
 
 
 async def retrieve(
-    run: Run, step: Step, backend: MaskedBackend, settings: Settings, deadline: float | None
+    run: Run,
+    step: Step,
+    backend: MaskedBackend,
+    pool: Pool | None,
+    settings: Settings,
+    deadline: float | None,
 ) -> bool:
     """Make the step's moves, and give it their hits. Return whether the token budget is spent."""
-    allowance = Allowance(settings, backend.round_tokens, run.steps)
+    allowance = Allowance(settings, backend.round_tokens, run.steps, is_pooled=bool(pool))
     masked = frozenset(snippet.id for snippet in run.snippets if settings.mask)
     scope = replace(run.question.request, k=allowance.k, exclude=masked)
-    searcher = _Searcher(backend, scope, run.snippets, settings.timeout, deadline)
+    if pool and not backend.round_tokens:
+        scope = replace(scope, enough=int(settings.k or DEFAULT_K))
+    searcher = _Searcher(backend, pool, scope, run.snippets, settings.timeout, deadline)
     found = await together([partial(searcher.search, move) for move in step.moves])
     taken, step.usage.context_tokens, is_spent = await compute(allowance.take, found)
     # Each search judges a hit by its own query. The figures that are kept are the question's.
@@ -141,6 +149,7 @@ class _Searcher:
     """Makes one round's searches. `scope` has the caller's filters, and the question as query."""
 
     backend: MaskedBackend
+    pool: Pool | None
     scope: Request
     seen: Sequence[Snippet]
     timeout: float | None
@@ -177,7 +186,11 @@ class _Searcher:
         move = move.model_copy(update={"ignored": ignored})
         if request.since and request.until and instant(request.since) > instant(request.until):
             return Found(move, [])
-        hits = await self.backend.search(request, self.timeout, self.deadline)
+        limits = self.timeout, self.deadline
+        if self.pool and not (request.order != "relevance" or request.around or request.spread):
+            hits = await self.pool.search(self.backend, request, self.seen, *limits)
+        else:
+            hits = await self.backend.search(request, *limits)
         is_full, ends = len(hits) >= request.k, (self.scope.since, self.scope.until)
         if (request.since, request.until) != ends:
             # A bare day is each message's own. So a move's end can be the tighter one in UTC, and
@@ -189,7 +202,18 @@ class _Searcher:
 class Allowance:
     """`k` snippets, or `round_tokens` of them from a backend that serves single turns."""
 
-    def __init__(self, settings: Settings, round_tokens: int | None, steps: Sequence[Step]) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        round_tokens: int | None,
+        steps: Sequence[Step],
+        *,
+        is_pooled: bool = False,
+    ) -> None:
+        # Another backend's hits may be whole pages, of which a round still reads five.
+        is_outside = is_pooled and not round_tokens
+        self._least = DEFAULT_K if is_outside and settings.token_budget is None else 1
+        round_tokens = ROUND_TOKENS if is_outside else round_tokens
         spent = sum(step.usage.context_tokens for step in steps)
         self._sessions = frozenset(snippet.session for step in steps for snippet in step.snippets)
         self._in_run = min(settings.token_budget or _UNLIMITED, _UNLIMITED) - spent
@@ -199,7 +223,7 @@ class Allowance:
             rounds_left = max(1, settings.max_rounds - sum(s.action == "retrieve" for s in steps))
             is_last_of_budget = settings.token_budget is not None and rounds_left == 1
             self._for_turns = self._in_run if is_last_of_budget else min(round_tokens, self._in_run)
-            # A question over documents is answered in hops, so there the budget is spread.
+            # A question over separate documents is answered in hops, so there the budget is spread.
             self._for_documents = min(self._for_turns, self._in_run / rounds_left)
             self.k = max(DEFAULT_K, int(min(self._for_turns, 1e6)) // _SHORT_TURN_TOKENS)
 
@@ -211,11 +235,12 @@ class Allowance:
         """
         taken: dict[str, Snippet] = {}
         tokens, over_budget, sessions = 0, False, set(self._sessions)
-        is_talk = any(hit.speaker for one in found for hit in one.hits)
-        in_round = self._for_turns if is_talk else self._for_documents
+        runs_on = any(is_running_text(one.hits) for one in found)
+        in_round = self._for_turns if runs_on else self._for_documents
         queues, spent = [deque(one.hits) for one in found], [0] * len(found)
         while len(taken) < self.k and (waiting := [n for n, hits in enumerate(queues) if hits]):
-            if min(self._in_run, in_round) - tokens < _LEAST_USEFUL_TOKENS and taken:
+            limit = self._in_run if len(taken) < self._least else min(self._in_run, in_round)
+            if limit - tokens < _LEAST_USEFUL_TOKENS and taken:
                 break
             poorest = min(waiting, key=spent.__getitem__)
             if (hit := queues[poorest].popleft()).id in taken:
@@ -223,7 +248,7 @@ class Allowance:
             cost = snippet_tokens(hit, sessions)
             fits_run = tokens + cost <= self._in_run
             over_budget |= not fits_run
-            if fits_run and (tokens + cost <= in_round or not taken):
+            if tokens + cost <= limit:
                 taken[hit.id] = hit
                 sessions.add(hit.session)
                 tokens += cost

@@ -11,6 +11,7 @@ from memr3.core.types import Evidence, Snippet
 
 _NUMBER = re.compile(r"[0-9]{1,18}")
 _DATE_LINE = re.compile(r"\[[^\n]{1,40}\]\n")
+_DATE_LABEL = re.compile(r"[\[(][^\n\])]{1,40}[\])]\s+")
 _SPEAKER = re.compile(r"^([^\W\d][\w .'’-]{0,39}): ", re.MULTILINE)
 
 
@@ -42,6 +43,14 @@ def turns_in(chunk: Snippet) -> list[Turn]:
         Turn(label[1], label.start(), text[label.end() : stop].strip())
         for label, stop in zip(labels, stops, strict=True)
     ]
+
+
+def labelled_turn(snippet: Snippet) -> Turn | None:
+    """Return a text that opens with "Name: " or "[date] Name: " as that name's turn."""
+    lead = _DATE_LABEL.match(snippet.text)
+    text = snippet.text[lead.end() if lead else 0 :]
+    label = None if snippet.speaker else _SPEAKER.match(text)
+    return label and Turn(label[1], len(snippet.text) - len(text), text[label.end() :].strip())
 
 
 def in_spoken_order(snippets: Iterable[Snippet]) -> list[Snippet]:

@@ -31,6 +31,8 @@ class Request:
     until: datetime | None = None
     now: datetime | None = None  # the time of asking: a hint for ranking, not a filter
     me: str | None = field(default=None, kw_only=True)  # the speaker whom "I" means: a hint too
+    # Where `k` is generous: with this many hits, a service need not be called again for more.
+    enough: int | None = field(default=None, kw_only=True)
     # A backend gets the fields below only if it names them in its `supports`.
     speaker: str | None = None
     where: Mapping[str, Any] | None = field(default=None, hash=False)  # conditions on metadata
@@ -63,7 +65,7 @@ class Snippet(BaseModel):
     time: IsoTime | None = None
     session: str | None = None
     metadata: dict[str, Any] = Field(default_factory=dict)
-    # Set on a `Memory`'s search hits.
+    # Set on hits that memr3 has ranked.
     match: Match | None = Field(default=None, exclude_if=lambda match: match is None)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from os import PathLike
 from typing import Any
 
-from memr3.controller.retrieval import DEFAULT_K
+from memr3.backends.pool import DEFAULT_K
 from memr3.core.types import Usage
 from memr3.eval.methods import ONE_ROUND_TOKENS, one_call_instructions
 from memr3.eval.plan import make_plan, read_options
@@ -29,7 +29,7 @@ def estimate(source: str | PathLike[str], /, **given: Any) -> list[Figures]:
     There is a dict for each method, each baseline and the judges, then one for the total.
     """
     options = read_options(source, given)
-    run, dataset, _ = make_plan(options, load_models=False)
+    run, dataset, *_ = make_plan(options, load_models=False)
     questions = run.questions
     if options.model is None:
         return [_row(v.label, len(run.asked_of(v)), [], None) for v in run.variants]

@@ -100,7 +100,8 @@ class _Evaluation(ExitStack):
         self._options, self._progress = options, progress or (lambda done, total: None)
         self._model = _client(options.model, options.base_url, options)
         self._judge = _client(*options.grader, options)
-        self.run, self._dataset, self._builders = make_plan(options, load_models=True)
+        plan = make_plan(options, load_models=True)
+        self.run, self._dataset, self._builders, self._embeddings = plan
         # Haystack by haystack, so that its retrievers are built once.
         self._questions = sorted(self.run.questions, key=lambda question: question.haystack)
         self._lock, self._recent = threading.Lock(), lru_cache(_MOST_OPEN)(self._build)
@@ -199,7 +200,7 @@ class _Evaluation(ExitStack):
     def _build(self, retriever: str | None, name: str) -> _OpenRetriever:
         messages = self._dataset.haystacks[name]
         backend = self._builders[retriever](messages) if retriever else None
-        haystack = Haystack(messages, backend, self._model, self._options.timeout)
+        haystack = Haystack(messages, backend, self._model, self._options.timeout, self._embeddings)
         opened = _OpenRetriever(haystack, {message.id: message for message in messages}, {})
         if close := getattr(backend, "close", None):
             # Once it has left `_recent` and no trial holds it, or else when the run ends.

@@ -45,6 +45,7 @@ class Haystack(NamedTuple):
     backend: Any
     model: Any
     timeout: float | None
+    embeddings: Any = None  # for ranking another backend's pool
 
     def search(
         self, question: str, now: datetime | None, k: int | None, budget: int | None
@@ -123,10 +124,13 @@ def _loop(variant: Variant, haystack: Haystack, **options: Any) -> Answerer:
     backend = haystack.backend
     if part := READER_PARTS.get(variant.method):
         retrieve, tokens = partial(backend.retrieve_without, part), backend.round_tokens
-        backend = SimpleNamespace(retrieve=retrieve, round_tokens=tokens, supports=backend.supports)
+        backend = SimpleNamespace(
+            retrieve=retrieve, round_tokens=tokens, supports=backend.supports, pool=0
+        )
     build: Any = MemR3.paper if variant.method == "memr3-paper" else MemR3
     options |= variant.model_dump(include=set(_LOOP) - {"retriever"}, exclude_none=True)
-    controller = build(backend, haystack.model, timeout=haystack.timeout, **options)
+    options |= {"timeout": haystack.timeout, "embeddings": haystack.embeddings}
+    controller = build(backend, haystack.model, **options)
     return lambda question, now: controller.ask(question, now=now)
 
 
@@ -136,7 +140,7 @@ class LayeredLoop:
     The layer lives in a copy in RAM, so the store that other methods share stays as it is.
     """
 
-    round_tokens = Memory.round_tokens
+    round_tokens, pool = Memory.round_tokens, Memory.pool
 
     def __init__(self, variant: Variant, haystack: Haystack) -> None:
         self._haystack, layer = haystack, variant.method

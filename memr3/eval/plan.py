@@ -179,8 +179,8 @@ def variants_of(spec: str, options: Options, retriever: str) -> Iterator[Variant
 
 def make_plan(
     options: Options, *, load_models: bool
-) -> tuple[Manifest, Dataset, dict[str, Builder]]:
-    """The run, its data, and the function that builds each retriever."""
+) -> tuple[Manifest, Dataset, dict[str, Builder], Any]:
+    """The run, its data, the function that builds each retriever, and the embedder."""
     default = retrievers.retriever_name(options.retriever)
     expanded = (v for spec in options.methods for v in variants_of(spec.strip(), options, default))
     variants = list({variant.label: variant for variant in expanded}.values())
@@ -188,7 +188,8 @@ def make_plan(
     if options.retriever and default not in searched:
         raise InputError(f"no method here searches {default}. Add --method single or memr3.")
     dataset = datasets.load(options.dataset, options.data, options.split)
-    embeddings, reranker, chunk_reranker = _local_models(options, dataset, searched, load_models)
+    ranked = searched if any(v.loops for v in variants) else searched & {"store", *CHUNKED}
+    embeddings, reranker, chunk_reranker = _local_models(options, dataset, ranked, load_models)
     builders: dict[str, Builder] = {
         "store": partial(retrievers.store, embeddings=embeddings, reranker=reranker),
         "bm25": retrievers.bm25,
@@ -216,7 +217,7 @@ def make_plan(
         variants=variants,
         questions=questions,
     )
-    return run, dataset, builders
+    return run, dataset, builders, embeddings
 
 
 def server_digest(model: Any, base_url: str | None) -> str:
@@ -230,7 +231,7 @@ def _local_models(
     options: Options, dataset: Dataset, searched: set[str], load: bool
 ) -> tuple[Any, Any, Any]:
     """The embedder, the store's reranker and the chunks' reranker, where the run needs them."""
-    if searched.isdisjoint({"store", *CHUNKED}):
+    if not searched:
         return None, None, None
     embeddings, reranker = options.embeddings, options.reranker or None
     if isinstance(embeddings, str):

@@ -157,6 +157,7 @@ class OwnRetriever:
             ) from error
         self._backend = MaskedBackend(backend)
         self.name, self.round_tokens = self._backend.name, self._backend.round_tokens
+        self.pool = self._backend.pool
         self.close = getattr(backend, "close", None)
         self._by_id = {message.id: message for message in messages}
         self._by_text = {f"{m.speaker}: {m.text}": m for m in messages if m.speaker}

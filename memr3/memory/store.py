@@ -89,6 +89,7 @@ class Memory:
     must pass all that are given. `where` tests metadata: {"project": "x"}, {"n": {"$gte": 3}}.
     """
 
+    pool = 0  # its hits are ranked already
     round_tokens = 1280  # it serves single turns, so five of them would be a thin round
     supports = frozenset("user session since until speaker where order around spread".split())
 

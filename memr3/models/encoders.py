@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -123,6 +123,9 @@ class TextEncoder(LocalModel):
         if _config(self.model, "config.json").get("model_type") == "bert":
             return False
         return bool(_config(self.model, "1_Pooling/config.json").get("pooling_mode_cls_token"))
+
+
+built_in = cache(TextEncoder)  # shared, and loaded on first use
 
 
 class CrossEncoder(LocalModel):

@@ -54,6 +54,8 @@ def of_query(model: Any, text: str, topic: str) -> Meaning | None:
     if model_name(model) == DEFAULT_EMBEDDER and not is_in_latin_letters(topic):
         return None
     if not makes_keys(model):
+        if isinstance(model, TextEncoder):
+            model.load()  # so that a model which cannot be had is told from one that fails
         return Meaning(_embed(model, "embed_query", topic, 1)[0])
     passes = {one: model.vectors_and([one], word_states) for one in {text, topic}}
     return Meaning(passes[topic][0][0], passes[text][1][0])

@@ -48,8 +48,13 @@ def passages_of(text: str) -> Iterator[Passage]:
         return
     spans = split(text)
     for part, (start, stop) in enumerate(spans, len(spans) > 1):
-        found = terms(piece := text[start:stop])
-        yield part, start, stop, _rough_tokens(piece), _traits(piece, found), found
+        yield part, start, stop, *described(text[start:stop])
+
+
+def described(text: str) -> tuple[int, int, list[str]]:
+    """Return a passage's tokens, traits and terms."""
+    found = terms(text)
+    return _rough_tokens(text), _traits(text, found), found
 
 
 def split(text: str) -> list[Span]:

@@ -17,15 +17,17 @@ from memr3.models.reader.network import network
 from memr3.models.reader.relevance import chance_features, relevances
 from memr3.ranking.bm25 import Scores
 from memr3.ranking.comparison import Compared, Comparison
+from memr3.ranking.corpus import NO_ROW, Corpus
 from memr3.ranking.postings import Rows
 from memr3.ranking.query import Query
-from memr3.ranking.signals import Signals, candidates, signals
+from memr3.ranking.signals import Signals, candidates, neighbours, signals
 
 Reranker = Callable[[str, Sequence[str]], Sequence[float]]
 
 WEIGHTS_FILE = Path(__file__).with_name("weights.json")  # written by eval/tuning/train.py
 LINE_TOKENS = 10  # the speaker's name, and a share of the session's date line
 _WORTH_ANY_LENGTH = 0.05
+_SPREAD = np.array([0.36, 0.6, 1, 0.6, 0.36])  # of a passage's chance, over those around it
 _SHORTLIST, _LEAST_SHORTLIST = 128, 20
 _LARGE = 20_000  # passages; so many token keys are seldom in the disk's cache
 _RERANKER_WEIGHT = 0.5  # in log odds, for one standard deviation of the reranker's scores
@@ -47,7 +49,7 @@ class Ranking:
         names = [*corpus.speakers]
         named = [str(names[number]) for number in query.speakers]
         self.asked = Asked(request.query, request.now, named, query.near)
-        self._meaning = meaning
+        self._meaning, self._beside = meaning, _beside_in_documents(corpus, rows)
         self._form = question_features(self.asked)
         # Vectors mislead the reader where some are missing.
         is_sound = meaning and not len(corpus.vectors.missing)
@@ -78,17 +80,24 @@ class Ranking:
         odds[self.shortlist] += ranker(features, len(self.shortlist), turns, windows)
         return odds
 
+    def worth(self, chance: Scores) -> Scores:
+        """Return the rows' `worth`. A document treats a matter over several passages in a row."""
+        own = worth(chance, self.tokens)
+        if self._beside is None:
+            return own
+        near = _SPREAD @ np.append(chance, 0)[self._beside]
+        lifted = near * LINE_TOKENS / (self.tokens + LINE_TOKENS)
+        return np.where(own == chance, own, np.minimum(lifted, own[own == chance].min() * 0.99))
+
     def matches(self, places: Rows, hits: Sequence[Snippet], chance: Scores) -> list[Match]:
         """Return what is known of the hits at these places. `chance` is for all rows."""
         cosines: list[float] | list[None] = [None] * len(hits)
         if self._meaning:
             vectors = self.query.corpus.vectors
             cosines = vectors.cosines(self._meaning.vector, self.rows[places]).tolist()
+        figures = chance[places].tolist(), self.worth(chance)[places].tolist(), cosines
         relevances, found = self.relevances(places, hits, chance), []
-        figures = chance[places].tolist(), worth(chance, self.tokens)[places].tolist()
-        for hit, relevance, cosine, own, value in zip(
-            hits, relevances, cosines, *figures, strict=True
-        ):
+        for hit, relevance, own, value, cosine in zip(hits, relevances, *figures, strict=True):
             match = Match(chance=own, worth=value, relevance=relevance, cosine=cosine)
             # Kristin may not be Kristen, so a near spelling is no likelier right than wrong.
             if corrected := self.query.spellings_in(hit.text):
@@ -118,6 +127,18 @@ class Ranking:
         found.features.update({name: np.full(len(places), x) for name, x in self._form.items()})
         found.features["prior"] = np.log(self._prior_chances[places] + 1e-6) / 5
         return found
+
+
+def _beside_in_documents(corpus: Corpus, rows: Rows) -> Rows | None:
+    """Return a column of places for each row: itself amid its neighbours, if it has no speaker."""
+    if None not in corpus.speakers:
+        return None
+    reach = len(_SPREAD) // 2
+    around = neighbours(corpus, rows, reach)
+    places = np.searchsorted(rows, around).clip(max=len(rows) - 1)
+    counts = (rows[places] == around) & (corpus.speaker[rows] == corpus.speakers[None])
+    counts[reach] = True
+    return np.where(counts, places, NO_ROW)
 
 
 def chances(odds: Scores) -> Scores:

@@ -12,7 +12,10 @@ from memr3.core.printable import one_line
 if TYPE_CHECKING:
     from memr3.eval import Results
 
-_SOURCE = "locomo, longmemeval, beam, musique, hotpotqa, qmsum, lives, your FILE.jsonl, or an EXPERIMENT.toml."
+_SOURCE = (
+    "locomo, longmemeval, beam, musique, hotpotqa, qmsum, lives, your FILE.jsonl, "
+    "or an EXPERIMENT.toml."
+)
 _METHOD = (
     "full-context, bm25, rag, rag-rerank, single, memr3, memr3-paper, no-mask, no-refinement, "
     "no-reflect, facts, links, summaries, profile, forgetting or clues, with settings if you like: "

@@ -20,7 +20,7 @@ from memr3.models.reader.keys import Meaning
 from memr3.ranking.bm25 import Scores
 from memr3.ranking.postings import Rows
 from memr3.ranking.query import Query
-from memr3.ranking.ranker import Ranking, Reranker, chances, second_opinion, worth
+from memr3.ranking.ranker import Ranking, Reranker, chances, second_opinion
 
 _SMALL_BACKLOG = 1000  # passages that a search embeds itself: a few seconds' work
 _RIVAL = 0.02  # of the best hit's chance: a passage with less is not counted as an unread match
@@ -93,12 +93,12 @@ class Searcher:
         found = self._access.view(search.user, partial(self._best, search, self.meaning(search)))
         if found is None:
             return []
-        hits, places, odds, tokens = found
+        hits, places, odds, ranking = found
         if self._reranker and hits:
             opinion = second_opinion(self._reranker, search.request.query, hits[:_RERANKED])
             odds[places[:_RERANKED]] += opinion
         chance = chances(odds)
-        figures = chance[places].tolist(), worth(chance, tokens)[places].tolist()
+        figures = chance[places].tolist(), ranking.worth(chance)[places].tolist()
         for hit, its_chance, score in zip(hits, *figures, strict=True):
             assert hit.match is not None
             hit.match.chance, hit.match.worth, hit.score = its_chance, score, score
@@ -106,20 +106,20 @@ class Searcher:
 
     def _best(
         self, search: Search, meaning: Meaning | None, view: UserView
-    ) -> tuple[list[Snippet], Rows, Scores, Scores] | None:
-        """Return the best hits, their places among all candidates, and all those odds and costs."""
+    ) -> tuple[list[Snippet], Rows, Scores, Ranking] | None:
+        """Return the best hits, their places among all candidates, and the odds of all those."""
         if (ranking := self.ranking(search, meaning, view)) is None:
             return None
         index, odds, k = StoredIndex.of(view), ranking.odds(search.without), search.request.k
         # Masked rows are scored too, so that a score means the same in every round.
         fresh = np.flatnonzero(index.unseen(search.request.exclude)[ranking.rows])
         count, chance = max(k, _RERANKED if self._reranker else 0), chances(odds)
-        best = fresh[np.argsort(-worth(chance, ranking.tokens)[fresh], kind="stable")[:count]]
+        best = fresh[np.argsort(-ranking.worth(chance)[fresh], kind="stable")[:count]]
         unread = len(np.setdiff1d(fresh[chance[fresh] >= _RIVAL * chance.max()], best[:k]))
         hits = index.hits(rows := ranking.rows[best])
         for hit, match, row in zip(hits, ranking.matches(best, hits, chance), rows, strict=True):
             hit.match, match.place, match.unread = match, int(row), unread
-        return hits, best, odds, ranking.tokens
+        return hits, best, odds, ranking
 
 
 def above_threshold(

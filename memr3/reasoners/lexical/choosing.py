@@ -187,7 +187,7 @@ def _names_another(hit: JudgedHit, lacked: Terms, asked: Asked) -> bool:
 def _is_looked_up(hit: JudgedHit) -> bool:
     """Whether the store gave it as the answer from its facts, rather than by ranking passages."""
     match = hit.snippet.match
-    return bool(match and match.place is None and match.chance >= _SURE)
+    return bool(match and "layer" in hit.snippet.metadata and match.chance >= _SURE)
 
 
 def _is_later(hit: JudgedHit, other: JudgedHit, by: float = 0) -> bool:
