@@ -103,6 +103,7 @@ class MemR3:
             mask=mask,
             refine=refine,
             use_draft=answer_model is None,
+            is_reading_free=model is None,
         )
         self._source = backend
         self._backend = MaskedBackend(backend)

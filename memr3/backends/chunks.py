@@ -4,8 +4,10 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
+from typing import Any
 
 from memr3.backends.hits import content_id
+from memr3.core.sources import lost_by_cutting
 from memr3.core.types import Snippet
 from memr3.prompts.tokens import count_tokens
 from memr3.text.sentences import short_spans
@@ -53,10 +55,11 @@ def _session_day(item: Snippet) -> object:
 
 
 def _of_text(item: Snippet, size: int) -> Iterator[Snippet]:
-    parts = _split(item.text, size - 1)
+    parts, start = _split(item.text, size - 1), 0
     for number, part in enumerate(parts, 1):
-        whole = len(parts) == 1
-        holds = {"message_ids": [item.id]} if whole else {"message_id": item.id}
+        whole, start = len(parts) == 1, item.text.find(part, start)
+        holds: dict[str, Any] = {"message_ids": [item.id]} if whole else {"message_id": item.id}
+        holds |= {} if whole else lost_by_cutting(item, start)
         id_ = item.id if whole else f"{item.id}#{number}"
         yield Snippet(id=id_, text=part, time=item.time, metadata=item.metadata | holds)
 

@@ -21,6 +21,7 @@ from memr3.models.encoders import Vector, built_in
 from memr3.models.hub import ModelUnavailableError
 from memr3.models.language import embedder_for
 from memr3.models.reader.keys import Meaning
+from memr3.ranking.arrangement import with_table_headers
 from memr3.ranking.corpus import NO_ROW
 from memr3.ranking.loose import LooseIndex, Part, Said, said_in
 from memr3.ranking.query import Query
@@ -108,6 +109,7 @@ class Pool:
     ) -> list[Snippet]:
         ids = {hit.id for hit in fresh}
         hits = [*fresh, *{hit.id: hit for hit in seen if hit.id not in ids}.values()]
+        hits = with_table_headers(hits)
         known = self._recall(request.user, said_in(hits))
         index = LooseIndex(hits, [[one.part for one in its] for its in known])
         query = Query(request, index.corpus, index, index.owner != NO_ROW)

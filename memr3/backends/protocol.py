@@ -70,6 +70,11 @@ class Adapter:
         while True:
             found = await self._search(request, asked)
             hits = [hit for hit in found if hit and meets(hit)]
+            if request.where and not hits and len(found) >= asked == self._most_hits:
+                raise UnsupportedError(
+                    f"none of the best {asked:,} hits of {self.name} passes where, and it cannot "
+                    "be asked for more. Give it a filter of its own, as in search_kwargs."
+                )
             if len(hits) >= enough or len(found) < asked or asked == self._most_hits:
                 # More than was asked for is passed on whole, so that masking can tell and warn.
                 return hits if len(found) > asked else hits[:wanted]

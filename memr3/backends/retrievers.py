@@ -7,7 +7,7 @@ from copy import copy
 from functools import partial
 from typing import Any
 
-from langchain_core.vectorstores import InMemoryVectorStore
+from langchain_core.vectorstores import InMemoryVectorStore, VectorStoreRetriever
 
 from memr3.backends.adapt import accepted
 from memr3.backends.hits import to_snippet, to_snippets
@@ -31,7 +31,25 @@ _CHILDREN = 8  # for each hit, where a search finds chunks and returns their par
 _LLAMA_OPERATORS = {"eq": "==", "in": "in"} | SIGNS
 
 
-class Retriever(Adapter):
+_MOST_FILTERED = 10_000  # hits that are fetched to find those that pass `where`
+
+
+class _LangChain(Adapter):
+    """Each vector store has its own filters. Only the in-memory one is sent any."""
+
+    def _filter_over(self, store: Any) -> None:
+        self._is_in_memory = isinstance(store, InMemoryVectorStore)
+        self.supports = {"speaker", "where"} if self._is_in_memory else {"where"}
+        self._most_hits = self._most_hits if self._is_in_memory else _MOST_FILTERED
+
+    def _filter(self, request: Request, own: Any = None) -> dict[str, Any]:
+        """Return the search's option for the request's filters and the retriever's `own`."""
+        if not (self.supports and self._is_in_memory and (wanted := Filter.of_request(request))):
+            return {}
+        return {"filter": lambda hit: (not own or own(hit)) and wanted.keeps(to_snippet(hit))}
+
+
+class Retriever(_LangChain):
     """A LangChain retriever, or any runnable from a query to documents."""
 
     def __init__(self, retriever: Any) -> None:
@@ -40,10 +58,17 @@ class Retriever(Adapter):
         # LangChain has each retriever define this method, and passes it the options of `invoke`.
         search = getattr(retriever, "_get_relevant_documents", None)
         self._takes_k = bool(search and accepted(search, ["k"]))
+        self.pool = 0 if _pays_for_each_hit(retriever) else None
+        # A subclass may search for anything, and diversity cannot be filtered afterwards.
+        if type(retriever) is VectorStoreRetriever:
+            store = retriever.vectorstore
+            if retriever.search_type != "mmr" or isinstance(store, InMemoryVectorStore):
+                self._filter_over(store)
 
     async def _search(self, request: Request, count: int) -> list[Snippet]:
         wider = _widened(self._retriever, count)
         options = {"k": count} if self._takes_k else {}
+        options |= self._filter(request, self.supports and wider.search_kwargs.get("filter"))
         blocking, awaiting = (
             partial(form, request.query, **options) for form in (wider.invoke, wider.ainvoke)
         )
@@ -55,18 +80,16 @@ class Retriever(Adapter):
         return hits if wider is self._retriever else hits[:count]
 
 
-class VectorStore(Adapter):
-    """A LangChain vector store. Each has its own filters, so only the in-memory one is filtered."""
+class VectorStore(_LangChain):
+    """A LangChain vector store."""
 
     def __init__(self, store: Any) -> None:
         self.name = type(store).__name__
-        self.supports = {"speaker", "where"} if isinstance(store, InMemoryVectorStore) else set()
+        self._filter_over(store)
         self._store = store
 
     async def _search(self, request: Request, count: int) -> list[Snippet]:
-        options: dict[str, Any] = {"k": count}
-        if wanted := Filter.of_request(request):
-            options["filter"] = lambda document: wanted.keeps(to_snippet(document))
+        options = {"k": count} | self._filter(request)
 
         async def by(method: str) -> list[Snippet]:
             forms = (getattr(self._store, name) for name in (method, f"a{method}"))
@@ -109,6 +132,15 @@ class LlamaIndex(Adapter):
         wider = _widened(retriever, count)
         hits = to_snippets(wider.retrieve(query))
         return hits if wider is retriever else hits[:count]
+
+
+def _pays_for_each_hit(retriever: Any) -> bool:
+    """Return whether a part of it has a model read each hit, or fetches a web page for each."""
+    if isinstance(retriever, list):
+        return any(map(_pays_for_each_hit, retriever))
+    state = getattr(retriever, "__dict__", {})
+    parts = [part for name, part in state.items() if name.lstrip("_") in _PARTS]
+    return bool(state.keys() & {"base_compressor", "top_k_results"}) or _pays_for_each_hit(parts)
 
 
 def _widened(retriever: Any, k: int) -> Any:

@@ -78,9 +78,9 @@ def _show_source(item: "Evidence", title: str | None, *, with_quote: bool) -> No
         say(f"[{item.id}] {item.claim} (inferred from {', '.join(item.based_on)})")
         return
     source = heading(f"[{item.id}] {item.snippet_id}", item, title)
-    if with_quote and "\n" in item.quote:
+    if with_quote and (item.header or "\n" in item.quote):
         say(f"{source}:")
-        say_block(item.quote, indent=2)
+        say_block("\n".join(filter(None, [item.header, item.quote])), indent=2)
     else:
         say(f'{source}: "{item.quote}"' if with_quote else source)
 

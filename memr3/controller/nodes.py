@@ -11,7 +11,7 @@ from langgraph.types import Command
 from memr3.backends.masking import MaskedBackend
 from memr3.backends.pool import Pool
 from memr3.controller.question import Question, read_question
-from memr3.controller.retrieval import retrieve, round_moves
+from memr3.controller.retrieval import may_miss, retrieve, round_moves
 from memr3.controller.router import route
 from memr3.controller.settings import Settings
 from memr3.controller.state import Plan, Progress, Route, Run, State
@@ -20,7 +20,7 @@ from memr3.core.calls import compute, seconds_left
 from memr3.core.errors import MemR3Error, OutOfTimeError
 from memr3.core.spoken import evidence_in_spoken_order
 from memr3.core.types import Action, Answer, Snippet, Step, StopReason, Usage
-from memr3.reasoners.extractive import NOTHING_READ, quoted_answer
+from memr3.reasoners.extractive import NOTHING_READ, quoted_answer, with_sources
 from memr3.reasoners.protocol import Reading, Reasoner, Situation
 from memr3.text.intents import read_intent, speaks_of_self
 from memr3.text.questions import asks_about_the_asker, shows_its_asker
@@ -55,7 +55,8 @@ class RetrieveNode(Node):
             if not run.steps and _needs_asker(run.question):
                 own = await self.backend.own_speakers(run.question.request)
                 run = work.run = run.model_copy(update={"own": own})
-            step.moves = await round_moves(run, self.settings, self.backend.supports, deadline)
+            supports = self.backend.supports
+            step.moves = await round_moves(run, step, self.settings, supports, deadline)
             step.query = "; ".join(dict.fromkeys(m.query for m in step.moves if m.query)) or None
             if await retrieve(run, step, self.backend, self.pool, self.settings, deadline):
                 work.spent = "token"
@@ -195,6 +196,8 @@ class StepInHand:
             reflections=0 if searches else before["reflections"] + reflects,
             spent=self.spent,
             proposal=self.proposal,
+            may_miss=self._settings.reads_on
+            and may_miss([*self.run.steps, step], is_complete=not self.tracker.open_gaps),
         )
 
 
@@ -223,7 +226,7 @@ def _answer(run: Run, stop_reason: StopReason, text: str | None = None) -> Answe
     tracker = Tracker(run.question.text, run.steps)
     answer = Answer(
         question=run.question.text,
-        text=text or "",
+        text=with_sources(text or "", tracker.evidence),
         evidence=tracker.evidence,
         gaps=tracker.open_gaps,
         snippets=tracker.snippets,

@@ -14,6 +14,7 @@ from memr3.backends.masking import MaskedBackend
 from memr3.backends.pool import DEFAULT_K, ROUND_TOKENS, Pool
 from memr3.backends.protocol import UnsupportedError
 from memr3.controller.question import Question
+from memr3.controller.router import READ_ON
 from memr3.controller.settings import Settings
 from memr3.controller.state import Run
 from memr3.core.calls import call, compute, seconds_left, together
@@ -31,16 +32,17 @@ _SHORT_TURN_TOKENS = 14
 _LEAST_USEFUL_TOKENS = 8
 _REAL_MATCH = 0.5  # of a hit's relevance
 _ANCHOR_CHARACTERS = 300
+_UNREAD_IF_SURE, _ROUNDING = 0.05, 1e-6  # chances that the evidence is among the unread hits
 _WISHES = [(name, unset) for name, unset in Move() if name != "query"]
 
 
 async def round_moves(
-    run: Run, settings: Settings, supports: frozenset[str], deadline: float | None
+    run: Run, step: Step, settings: Settings, supports: frozenset[str], deadline: float | None
 ) -> list[MoveRecord]:
     """Return the moves of the last reading. With none, the opening moves are made, or read on."""
     own_words = Move(query=run.question.text)
     wanted = _distinct(run.plan.moves)[:MOST_MOVES]
-    if not settings.refine:
+    if not settings.refine or step.reason == READ_ON:
         wanted = [own_words]
     elif settings.paper:
         refined = [move.query for move in wanted[:1] if move.query not in ("", own_words.query)]
@@ -53,6 +55,20 @@ async def round_moves(
         extra = [hint for hint in hints if hint and hint != own_words.query]
         moves[0].query = " ".join([own_words.query, *extra])
     return moves
+
+
+def may_miss(steps: Sequence[Step], *, is_complete: bool) -> bool:
+    """Return whether the search for the question as typed has hits left that are worth reading."""
+    searches = [step for step in steps if step.moves]
+    if not searches or not searches[-1].snippets or any(s.reason == READ_ON for s in steps):
+        return False
+    query = searches[0].moves[0].query
+    own = [move for step in searches for move in step.moves if move.query == query]
+    ids = {id_ for move in own for id_ in move.snippet_ids}
+    chances = [h.match.chance for s in searches for h in s.snippets if h.match and h.id in ids]
+    if any(move.exhausted for move in own if not move.limits) or (is_complete and not chances):
+        return False
+    return 1 - sum(chances) >= (_UNREAD_IF_SURE if is_complete else _ROUNDING)
 
 
 def _distinct(moves: Sequence[Move]) -> list[Move]:
@@ -122,6 +138,8 @@ async def retrieve(
     deadline: float | None,
 ) -> bool:
     """Make the step's moves, and give it their hits. Return whether the token budget is spent."""
+    if step.reason == READ_ON:
+        settings = replace(settings, max_rounds=1)  # as the last round, it takes all that is left
     allowance = Allowance(settings, backend.round_tokens, run.steps, is_pooled=bool(pool))
     masked = frozenset(snippet.id for snippet in run.snippets if settings.mask)
     scope = replace(run.question.request, k=allowance.k, exclude=masked)

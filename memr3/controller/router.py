@@ -7,6 +7,8 @@ from memr3.controller.settings import Settings
 from memr3.controller.state import Progress
 from memr3.core.types import Action, StopReason
 
+READ_ON = "unsure, with tokens left"  # the question as typed gets the rest of the budget
+
 
 class Rule(NamedTuple):
     reason: str
@@ -24,8 +26,16 @@ def _just_searched_in_vain(progress: Progress) -> bool:
     return progress["empty_searches"] > 0 and not progress["reflections"]
 
 
+def _would_stop_early(progress: Progress, settings: Settings) -> bool:
+    would_stop = not progress["open_gaps"] or progress["proposal"] == "answer"
+    return would_stop and not progress["spent"] and progress["rounds"] < settings.max_rounds
+
+
 # fmt: off
 RULES = (
+    Rule(READ_ON, "retrieve", None,
+         lambda p, s: p["may_miss"] and _would_stop_early(p, s),
+         lambda s: s.max_rounds > 1 and s.reads_on),
     Rule("no open gap", "answer", "complete",
          lambda p, s: not p["open_gaps"], lambda s: True),
     Rule("token budget spent", "answer", "budget",

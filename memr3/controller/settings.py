@@ -23,6 +23,7 @@ class Settings:
     refine: bool = True
     paper: bool = False
     use_draft: bool = True  # the last reading may also word the answer
+    is_reading_free: bool = False  # no chat model reads the snippets
 
     def __post_init__(self) -> None:
         for name, least in ("k", 1), ("max_rounds", 1), ("max_reflections", 0), ("token_budget", 1):
@@ -35,6 +36,11 @@ class Settings:
                 raise InputError(f"{name} is {value!r}. Give seconds, more than 0, or None.")
         if self.hints is not None and not callable(self.hints):
             raise InputError("hints must be a function from the question to extra search words.")
+
+    @property
+    def reads_on(self) -> bool:
+        """Whether a run that is not sure spends all its tokens, as one search would."""
+        return self.is_reading_free and self.mask and bool(self.token_budget) and not self.k
 
     @property
     def most_graph_steps(self) -> int:

@@ -44,10 +44,17 @@ class Progress(TypedDict):
     reflections: int  # in a row
     spent: str | None  # "token" or "time", once that budget has run out
     proposal: Action
+    may_miss: bool  # stopping now may leave evidence unread that one search would have found
 
 
 START = Progress(
-    open_gaps=1, rounds=0, empty_searches=0, reflections=0, spent=None, proposal="retrieve"
+    open_gaps=1,
+    rounds=0,
+    empty_searches=0,
+    reflections=0,
+    spent=None,
+    proposal="retrieve",
+    may_miss=False,
 )
 
 

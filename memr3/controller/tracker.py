@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, count
 
+from memr3.core.sources import header_of, source_of
 from memr3.core.spoken import turns_in
 from memr3.core.types import Evidence, Gap, Snippet, Step
 from memr3.reasoners.protocol import Finding, NewGap, Reading
@@ -119,6 +120,7 @@ class Tracker:
         next_id, claim = f"e{len(self.evidence) + 1}", finding.claim.strip()
         if found := _locate(finding, sources):
             snippet, quote = found
+            place = snippet.text.find(quote)
             return Evidence(
                 id=next_id,
                 claim=claim or quote,
@@ -126,6 +128,8 @@ class Tracker:
                 snippet_id=snippet.id,
                 speaker=speaker_of(quote, snippet),
                 time=snippet.time,
+                source=source_of(snippet, place),
+                header=header_of(snippet, place),
             )
         claim = self.cite(claim)  # a quoted answer shows it as it is
         if claim and (based_on := self._intact(finding.based_on)):

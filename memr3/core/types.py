@@ -80,6 +80,9 @@ class Evidence(BaseModel):
     time: IsoTime | None = None
     based_on: list[str] = Field(default_factory=list)
     supersedes: list[str] = Field(default_factory=list)  # earlier evidence that no longer holds
+    # Of a quote from a document: its file with the page or heading, and its table's header.
+    source: str | None = Field(default=None, exclude_if=lambda source: source is None)
+    header: str | None = Field(default=None, exclude_if=lambda header: header is None)
 
 
 class Gap(BaseModel):

@@ -9,6 +9,7 @@ from typing import Any
 from memr3.core.arguments import no_such_message
 from memr3.core.filters import Filter
 from memr3.core.messages import NO_TEXT, fingerprint
+from memr3.core.sources import lost_by_cutting
 from memr3.core.types import Snippet
 from memr3.memory.storage.protocol import (
     FORMER_ID,
@@ -47,6 +48,7 @@ def passages(snapshot: Snapshot, user: User, keys: Sequence[int]) -> list[Snippe
     for key, text, message in stored:
         snippet = as_snippet(message)
         if key in ids:
+            snippet.metadata = lost_by_cutting(snippet, snippet.text.find(text)) | snippet.metadata
             snippet.id, snippet.text = ids[key], text
             snippet.metadata["message_id"] = message.id
         if dates := resolved(text, snippet.time):

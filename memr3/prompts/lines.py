@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
+from memr3.core.sources import header_of, source_of
 from memr3.core.types import Evidence, Snippet
 from memr3.text.dates import date_notes
 from memr3.text.words import key_terms, wording
@@ -54,8 +55,16 @@ def memory_line(
         head.append(speaker_name(said.speaker))
     start = " ".join(filter(None, head))
     start += {"": "", "-": " "}.get(start, ": ")
-    notes = hit_notes(said) if isinstance(said, Snippet) else ""
+    if isinstance(said, Snippet):
+        notes = _document_notes(source_of(said), header_of(said)) + hit_notes(said)
+    else:
+        notes = _document_notes(said.source, said.header)
     return f"{start}{quoted(text)}{date_notes(text, said.time)}{notes}"
+
+
+def _document_notes(source: str | None, header: str | None) -> str:
+    notes = {"from": source, "table header": header}
+    return "".join(f" ({name} {quoted(text)})" for name, text in notes.items() if text)
 
 
 def hit_notes(hit: Snippet) -> str:

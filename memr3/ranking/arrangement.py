@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import pairwise
 from math import ceil
 
-from memr3.core.sources import document_of
+from memr3.core.sources import document_of, header_of, table_header
 from memr3.core.spoken import turns_in
 from memr3.core.times import DAY, instant
 from memr3.core.types import Snippet
@@ -30,12 +30,26 @@ def threads(hits: Sequence[Snippet]) -> dict[Hashable, list[tuple[int, int]]]:
     return {name: list(_in_order(hits, group)) for name, group in groups.items()}
 
 
+def with_table_headers(hits: Sequence[Snippet]) -> list[Snippet]:
+    """Give the rows that open a hit the header from the hits that are known to lie just before."""
+    found = list(hits)
+    for thread in threads(hits).values() if any("|" in hit.text for hit in hits) else ():
+        if _spans([hits[index] for index, _ in thread]) is None:
+            continue
+        for (before, _), (index, unseen) in pairwise(thread):
+            last, hit = found[before], hits[index]
+            header = None if unseen or hit.speaker else header_of(last, len(last.text.rstrip()))
+            if header and table_header(hit.text, 0, header):
+                metadata = {"table_header": header} | hit.metadata
+                found[index] = hit.model_copy(update={"metadata": metadata})
+    return found
+
+
 def is_running_text(hits: Sequence[Snippet]) -> bool:
     """Return whether hits are from talk or from long documents, rather than each a text apart."""
     first = hits[:_TELLING]
-    if any(hit.speaker for hit in hits) or 2 * sum(bool(turns_in(hit)) for hit in first) > len(
-        first
-    ):
+    chunks_of_talk = sum(bool(turns_in(hit)) for hit in first)
+    if any(hit.speaker for hit in hits) or 2 * chunks_of_talk > len(first):
         return True
     sizes = Counter(map(_thread, hits))
     return 2 * sum(sizes[_thread(hit)] > 2 for hit in first) > len(first)
@@ -50,8 +64,7 @@ def _thread(hit: Snippet) -> Hashable:
 
 def _in_order(hits: Sequence[Snippet], group: list[int]) -> Iterator[tuple[int, int]]:
     own = [hits[index] for index in group]
-    spans = _by_offset(own) or _by_count(own) or _by_time(own)
-    if spans is None:
+    if (spans := _spans(own)) is None:
         yield from ((index, OUT_OF_REACH * bool(own[0].speaker)) for index in group)
         return
     ordered = sorted(zip(spans, group, strict=True))
@@ -60,6 +73,10 @@ def _in_order(hits: Sequence[Snippet], group: list[int]) -> Iterator[tuple[int, 
 
 
 Spans = list[tuple[float, float]] | None  # each hit's start and stop, counted in texts
+
+
+def _spans(hits: list[Snippet]) -> Spans:
+    return _by_offset(hits) or _by_count(hits) or _by_time(hits)
 
 
 def _by_offset(hits: list[Snippet]) -> Spans:

@@ -54,7 +54,8 @@ _LANGUAGES = (
         "These are other people's words, not the user's own.",
     ),
 )
-_CODE = re.compile(r"```|\n(?:\t|  )|[{};=]\s*\n|\n.*(?:=|\w\(| --?\w)")  # so its lines matter
+# Code or a table, whose lines matter.
+_CODE = re.compile(r"```|\n(?:\t|  |.*\|)|[{};=]\s*\n|\n.*(?:=|\w\(| --?\w)")
 NOTHING_READ = "Not found: the budget ended before anything from memory could be read."
 
 
@@ -92,6 +93,16 @@ def quoted_answer(
     return "\n".join(lines)
 
 
+def with_sources(text: str, evidence: Sequence[Evidence]) -> str:
+    """Return a model's answer, with a line under it for each document that it cites."""
+    cited: dict[str, str] = {}
+    for item in evidence:
+        if item.source and f"[{item.id}]" in text:
+            cited[item.source] = f"{cited.get(item.source, '')}[{item.id}]"
+    lines = (f"{ids} {source}" for source, ids in cited.items())
+    return "\n".join([text, "", *lines]) if cited else text
+
+
 def is_by_another(hit: Snippet, own: Sequence[str], question: str) -> bool:
     """Return whether it is by a person who is neither the user nor asked about."""
     if not hit.speaker or hit.speaker in own or "layer" in hit.metadata:
@@ -107,10 +118,12 @@ def filter_note(filters: Sequence[str]) -> str:
 def _line(item: Evidence, hit: Snippet | None) -> str:
     if item.quote is None:
         return f"{item.claim} [{item.id}]"
-    where = f'in "{title}"' if hit and (title := chat_title(hit)) else ""
+    where = item.source or (f'in "{title}"' if hit and (title := chat_title(hit)) else "")
     source = ", ".join(filter(None, [item.speaker, spell(item.time) if item.time else "", where]))
     text = item.quote if _CODE.search(item.quote) else " ".join(item.quote.split())
     quote = f'"{text}"{date_notes(item.quote, item.time)} [{item.id}]'
+    if item.header:
+        quote += f' (table header: "{item.header}")'
     if hit and hit.match and hit.match.echo_of is not None:
         quote += f" ({ECHO_NOTE})"
     return f"{source}: {quote}" if source else quote
