@@ -52,7 +52,8 @@ def _show_moves(step: "Step", number: int, err: bool) -> None:
         return
     say(f"Round {number}: {len(described)} searches", err=err, bold=True)
     for move, words in zip(step.moves, described, strict=True):
-        say(f"{words}: {counted(len(move.snippet_ids), 'snippet')}", indent=2, err=err)
+        taken = counted(len(move.snippet_ids), "line" if move.is_outline else "snippet")
+        say(f"{words}: {taken}", indent=2, err=err)
 
 
 def show_answer(answer: "Answer") -> None:

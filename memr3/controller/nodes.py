@@ -10,8 +10,9 @@ from langgraph.types import Command
 
 from memr3.backends.masking import MaskedBackend
 from memr3.backends.pool import Pool
+from memr3.controller.outline import retrieve_and_outline, with_outline
 from memr3.controller.question import Question, read_question
-from memr3.controller.retrieval import may_miss, retrieve, round_moves
+from memr3.controller.retrieval import may_miss, round_moves
 from memr3.controller.router import route
 from memr3.controller.settings import Settings
 from memr3.controller.state import Plan, Progress, Route, Run, State
@@ -57,8 +58,11 @@ class RetrieveNode(Node):
                 run = work.run = run.model_copy(update={"own": own})
             supports = self.backend.supports
             step.moves = await round_moves(run, step, self.settings, supports, deadline)
+            if getattr(self.reasoner, "reads_outlines", False):
+                step.moves = with_outline(step.moves, run, self.backend, self.settings)
             step.query = "; ".join(dict.fromkeys(m.query for m in step.moves if m.query)) or None
-            if await retrieve(run, step, self.backend, self.pool, self.settings, deadline):
+            reach = self.backend, self.pool, self.settings, deadline
+            if await retrieve_and_outline(run, step, *reach):
                 work.spent = "token"
             may_hide = not run.steps and _may_hide_asker(run.question, step.snippets)
             if may_hide and await self.backend.own_speakers(run.question.request) is None:

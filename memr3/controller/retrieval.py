@@ -141,12 +141,13 @@ async def retrieve(
     if step.reason == READ_ON:
         settings = replace(settings, max_rounds=1)  # as the last round, it takes all that is left
     allowance = Allowance(settings, backend.round_tokens, run.steps, is_pooled=bool(pool))
-    masked = frozenset(snippet.id for snippet in run.snippets if settings.mask)
+    masked = frozenset(one.id for one in run.snippets if settings.mask and not one.cut_from)
     scope = replace(run.question.request, k=allowance.k, exclude=masked)
     if pool and not backend.round_tokens:
         scope = replace(scope, enough=int(settings.k or DEFAULT_K))
-    searcher = _Searcher(backend, pool, scope, run.snippets, settings.timeout, deadline)
+    searcher = Searcher(backend, pool, scope, run.snippets, settings.timeout, deadline)
     found = await together([partial(searcher.search, move) for move in step.moves])
+    found = [_with_line_opened(one, run.snippets) for one in found]
     taken, step.usage.context_tokens, is_spent = await compute(allowance.take, found)
     # Each search judges a hit by its own query. The figures that are kept are the question's.
     by_question = sorted(found, key=lambda one: one.move.query != run.intent.meanings[0])
@@ -163,7 +164,7 @@ class Found(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Searcher:
+class Searcher:
     """Makes one round's searches. `scope` has the caller's filters, and the question as query."""
 
     backend: MaskedBackend
@@ -215,6 +216,15 @@ class _Searcher:
             # still let in a message of another zone that the caller's end keeps out.
             hits = [hit for hit in hits if not hit.time or in_period(hit.time, *ends)]
         return Found(move, hits, is_full)
+
+
+def _with_line_opened(found: Found, seen: Sequence[Snippet]) -> Found:
+    """A move around a line of an outline first gives the text from which the line was cut."""
+    line = next((snippet for snippet in seen[::-1] if snippet.id == found.move.around), None)
+    if line is None or line.cut_from is None:
+        return found
+    whole = line.model_copy(update={"text": line.cut_from, "cut_from": None})
+    return found._replace(hits=[whole, *(hit for hit in found.hits if hit.id != whole.id)])
 
 
 class Allowance:

@@ -26,7 +26,9 @@ class Tracker:
     """Replays a run's steps, and writes what a new reading changes into the step in hand."""
 
     def __init__(self, question: str, steps: Sequence[Step]) -> None:
-        self.snippets = [snippet for step in steps for snippet in step.snippets]
+        taken = [snippet for step in steps for snippet in step.snippets]
+        opened = {snippet.id for snippet in taken if not snippet.cut_from}
+        self.snippets = [one for one in taken if not (one.cut_from and one.id in opened)]
         self.evidence = [item for step in steps for item in step.evidence]
         self._recorded = {gap.id: gap for step in steps for gap in step.gaps}
         self._gaps = dict(self._recorded) or {"g1": Gap(id="g1", text=question)}

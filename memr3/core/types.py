@@ -67,6 +67,8 @@ class Snippet(BaseModel):
     metadata: dict[str, Any] = Field(default_factory=dict)
     # Set on hits that memr3 has ranked.
     match: Match | None = Field(default=None, exclude_if=lambda match: match is None)
+    # Set on a line of an outline whose `text` is only a part: the whole text, which was not shown.
+    cut_from: str | None = Field(default=None, exclude_if=lambda text: text is None)
 
 
 class Evidence(BaseModel):
@@ -128,6 +130,7 @@ class Move(BaseModel):
     order: Order = "relevance"
     around: str | None = None  # the id of a snippet that the run has taken
     spread: bool = False
+    outline: bool = False  # one short line for each stretch of the topic
 
 
 class MoveRecord(Move):
@@ -145,6 +148,10 @@ class MoveRecord(Move):
         return by_time or (self.around is not None and "around" not in self.ignored)
 
     @property
+    def is_outline(self) -> bool:
+        return self.outline and "outline" not in self.ignored
+
+    @property
     def limits(self) -> str:
         """All but its query, in words: "by Ana, oldest first (not applied)"."""
         words = {
@@ -154,6 +161,7 @@ class MoveRecord(Move):
             "until": self.until and f"to {self.until:%Y-%m-%d %H:%M}".removesuffix(" 23:59"),
             "order": self.order != "relevance" and f"{self.order} first",
             "spread": self.spread and "spread over time",
+            "outline": self.outline and "outline",
         }
         return ", ".join(
             f"{text}{' (not applied)' * (name in self.ignored)}"

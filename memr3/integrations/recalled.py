@@ -16,7 +16,9 @@ def best_first(answer: Answer) -> list[Snippet]:
         (pair for step in answer.steps for pair in enumerate(step.snippets)), key=lambda p: p[0]
     )
     cited = [item.snippet_id for item in answer.evidence if item.snippet_id]
-    return [by_id[id_] for id_ in dict.fromkeys([*cited, *(hit.id for _, hit in ranked)])]
+    # A line of an outline may stop in the middle of a sentence, and an agent cannot open it.
+    whole = [hit.id for _, hit in ranked if not hit.cut_from]
+    return [by_id[id_] for id_ in dict.fromkeys([*cited, *whole])]
 
 
 def best_hits(answer: Answer) -> list[Snippet]:
@@ -24,7 +26,7 @@ def best_hits(answer: Answer) -> list[Snippet]:
     by_id = {snippet.id: snippet for snippet in answer.snippets}
     moves = sorted(answer.steps[0].moves, key=lambda move: move.query != answer.question)
     firsts = [id_ for move in moves for id_ in move.snippet_ids[:1]]
-    return [by_id[id_] for id_ in dict.fromkeys(firsts)]
+    return [by_id[id_] for id_ in dict.fromkeys(firsts) if not by_id[id_].cut_from]
 
 
 def candidates(answer: Answer) -> list[Candidate]:

@@ -14,6 +14,7 @@ class ModelReasoner:
     """`reader` reads and reflects. `answerer` words the final answer, if another model should."""
 
     extractive = False
+    reads_outlines = True
 
     def __init__(self, reader: ChatClient, answerer: ChatClient | None = None) -> None:
         self._reader = reader

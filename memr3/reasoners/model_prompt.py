@@ -20,6 +20,12 @@ HISTORY_TOKENS = 1000
 HISTORY_TURN_CHARACTERS = 1200
 
 _STANDING = "Standing memory, not to be cited. Let the answer respect the asker's needs and wishes"
+_OUTLINE = (
+    "The snippets hold an outline: a sample of the topic's whole history, in the order said, with "
+    "some lines off the topic. A line that ends in … is cut short, and around opens it. Answer "
+    "from the outline if it shows the stages, covering them from first to last with their "
+    "specifics. Open lines, or outline a period, only for what the answer needs and they lack."
+)
 
 
 def label(snippets: Sequence[Snippet]) -> dict[str, Snippet]:
@@ -42,10 +48,12 @@ def reading_prompt(
     first = is_first_reading(situation)
     moves = [move for made in situation.rounds for move in made]
     tells_nothing = first and not any(move.exhausted or move.limits for move in moves)
+    has_outline = any(move.is_outline for made in situation.rounds[-1:] for move in made)
     return _messages(
         "read",
         situation,
         _section("Snippets", list(_snippet_lines(shown))),
+        _OUTLINE if has_outline and not reflecting else "",
         _section("Evidence", _evidence_lines(situation)),
         "" if first else _section("Open gaps", _gap_lines(situation)),
         "" if tells_nothing else _section("Searches made", [*map(_move_line, moves)]),
@@ -100,8 +108,9 @@ def _snippet_lines(shown: dict[str, Snippet]) -> Iterator[str]:
             snippet = shown[name]
             if headed and position == 0:
                 yield f"# {date_heading(snippet.time) if snippet.time else 'Undated'}"
-            label = f"{name} (excerpt)" if "message_id" in snippet.metadata else name
-            yield memory_line(snippet, label, when=None) + times_said(groups[snippet.id])
+            is_excerpt = "message_id" in snippet.metadata and not snippet.cut_from
+            line = memory_line(snippet, f"{name} (excerpt)" if is_excerpt else name, when=None)
+            yield line + times_said(groups[snippet.id]) + "…" * bool(snippet.cut_from)
 
 
 def _move_line(move: MoveRecord) -> str:

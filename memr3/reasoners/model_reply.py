@@ -201,6 +201,7 @@ def _move(item: Any, sources: Mapping[str, str | None]) -> Move:
         order=_ORDERS.get(order, "relevance"),
         around=sources.get(f"s{around}" if around.isdigit() else around),
         spread=order == "spread" or fields.get("spread") is True,
+        outline=order == "outline" or fields.get("outline") is True,
     )
     for name in "since", "until":
         with suppress(InputError):

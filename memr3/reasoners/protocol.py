@@ -81,7 +81,10 @@ class Reading:
 
 
 class Reasoner(Protocol):
-    """Its methods wait only through `memr3.core.calls`, so that `ask` needs no event loop."""
+    """Its methods wait only through `memr3.core.calls`, so that `ask` needs no event loop.
+
+    With a true attribute `reads_outlines`, a question on a whole history opens with an outline.
+    """
 
     extractive: bool
 

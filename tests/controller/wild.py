@@ -83,7 +83,7 @@ def wild_reply(rng, shown):
             "speaker": rng.choice(["Ana", words(rng, 1)]),
             "since": rng.choice(["2024-03-02", "0001-01-01T00:00+05:00", "soon"]),
             "until": rng.choice(["2023-01-01", "9999-12-31"]),
-            "order": rng.choice(["oldest", "newest", "spread", "best"]),
+            "order": rng.choice(["oldest", "newest", "spread", "outline", "best"]),
             "around": rng.choice(LABELS),
             "user": "ben",
         }
