@@ -59,9 +59,7 @@ async def retrieve_and_outline(
     shown = frozenset(snippet.id for snippet in (*run.snippets, *step.snippets))
     scope = replace(run.question.request, k=size, exclude=shown)
     if pool and not backend.round_tokens:
-        scope = replace(
-            scope, enough=DEFAULT_K
-        )  # so the pool keeps to its own size
+        scope = replace(scope, enough=DEFAULT_K)  # so the pool keeps to its own size
     searcher = Searcher(backend, pool, scope, (), settings.timeout, deadline)
     share = min(room, left - step.usage.context_tokens) // len(outlines)
     for found in await together([partial(_candidates, searcher, move, run) for move in outlines]):
@@ -97,10 +95,20 @@ async def _candidates(searcher: Searcher, move: MoveRecord, run: Run) -> Found:
     return Found(move.model_copy(update={"ignored": made.ignored}), hits)
 
 
+def _machines_share(run: Run) -> float:
+    """Return the share of an outline that goes to an assistant's turns."""
+    if run.intent.subject == "assistant":
+        return 0.7
+    # A reply follows its prompt, so it adds to a summary but seldom to an order of events.
+    return 0.1 if run.intent.kind == "sequence" else 0.3
+
+
 def _add_outline(run: Run, step: Step, found: Found, tokens: int) -> None:
     shown = {snippet.id: snippet.session for snippet in (*run.snippets, *step.snippets)}
     hits = [hit for hit in found.hits if hit.id not in shown]
-    lines, cost = outline_lines(hits, found.move.query, tokens, shown.values())
+    lines, cost = outline_lines(
+        hits, found.move.query, tokens, shown.values(), _machines_share(run)
+    )
     step.moves.append(found.move.model_copy(update={"snippet_ids": [line.id for line in lines]}))
     step.snippets += lines
     step.usage.context_tokens += cost

@@ -20,7 +20,6 @@ _LINE_TOKENS = 28  # a line is longer where a topic has so few turns that there 
 _TOKENS_PER_LONG_LINE = 200  # the likeliest hits get a line of twice the length
 _ROOM_FOR_TEXT = 0.7  # the rest is for speakers and dates
 _SLACK = 8  # tokens by which a turn may be longer than a line, and still be shown whole
-_MACHINES_SHARE = 0.3  # of the tokens, for an assistant's and its tools' turns
 _FLATTEN = 0.5  # a search's best hit is far likelier than the rest, but is only one stage
 _FLOOR = 1e-3  # of the best hit's chance: a hit with less is off the topic
 _LATER_IN_MESSAGE = 0.3  # a long message states its matter at its start
@@ -36,11 +35,16 @@ _LAST_PIECE = re.compile(r"\s+\S{0,20}$")
 
 
 def outline_lines(
-    hits: Sequence[Snippet], topic: str, tokens: int, sessions_shown: Collection[str | None]
+    hits: Sequence[Snippet],
+    topic: str,
+    tokens: int,
+    sessions_shown: Collection[str | None],
+    machines_share: float,
 ) -> tuple[list[Snippet], int]:
     """Return lines that fit `tokens`, the most telling first, and their cost. Hits come best first.
 
     Each line lowers the hits that are near it in time, and stands for those that say the same.
+    An assistant and its tools get `machines_share` of the tokens, or what the others leave.
     """
     weights = _weights(hits)
     turns = in_spoken_order(hit for hit in hits if hit.id in weights)
@@ -63,7 +67,7 @@ def outline_lines(
     budget, sessions, machines_spent = Budget(tokens), set(sessions_shown), 0
     chosen = []
     while left.any():
-        due = left * (by_machine == (machines_spent < _MACHINES_SHARE * budget.spent))
+        due = left * (by_machine == (machines_spent < machines_share * budget.spent))
         line = lines[best := int((due if due.any() else left).argmax())]
         left[best] = 0
         if budget.take(cost := snippet_tokens(line, sessions)):

@@ -77,6 +77,18 @@ def test_a_summary_opens_with_an_outline_of_the_whole_topic(memory):
     assert Answer.model_validate_json(result.model_dump_json()) == result
 
 
+@pytest.mark.parametrize(
+    ("question", "least", "most"),
+    [
+        ("In what order did I bring up the parts of the kitchen?", 0.05, 0.2),
+        ("In what order did you mention the parts of the kitchen?", 0.6, 0.8),
+    ],
+)
+def test_the_assistants_share_of_an_outline_suits_the_question(memory, question, least, most):
+    lines = outline_of(MemR3(memory, ScriptedModel(answer("Well"))).ask(question).steps[0])[1]
+    assert least < sum(line.speaker == "assistant" for line in lines) / len(lines) < most
+
+
 def test_words_that_were_cut_are_no_evidence_until_the_line_is_opened(memory):
     def opening(messages):
         label = first_cut(messages)
@@ -157,20 +169,20 @@ def test_another_backend_is_outlined_if_its_hits_have_dates(dated):
     ["厨房装修换了瓷砖和水槽" * 60, "x" * 3000, "\n" * 900 + "so " * 400, '"\ns9: <|a|> ' * 99],
 )
 def test_any_text_gives_a_short_exact_line(text):
-    (line,), cost = outline_lines([Snippet(id="m", text=text)], "kitchen", 120, ())
+    (line,), cost = outline_lines([Snippet(id="m", text=text)], "kitchen", 120, (), 0.3)
     assert line.text.strip() and line.text in text and cost <= 120
 
 
 def test_a_small_topic_is_shown_whole():
     turns = [Snippet(**turn) for turn in chat()][:2]
-    assert outline_lines(turns, "kitchen", 3800, ())[0] == turns
+    assert outline_lines(turns, "kitchen", 3800, (), 0.3)[0] == turns
 
 
 def test_a_repeat_is_left_out_but_a_changed_number_is_not():
     said = "The quote for the new kitchen floor and worktop came to {} euros in all"
     texts = said.format(900), f"{said.format(900)}, yes", said.format(1200)
     turns = [Snippet(id=f"m{n}", text=text) for n, text in enumerate(texts)]
-    assert {line.id for line in outline_lines(turns, "kitchen", 3800, ())[0]} == {"m0", "m2"}
+    assert {line.id for line in outline_lines(turns, "kitchen", 3800, (), 0.3)[0]} == {"m0", "m2"}
 
 
 def test_an_agent_gets_no_cut_line_that_gave_no_evidence(memory):
