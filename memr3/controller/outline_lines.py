@@ -8,6 +8,7 @@ from math import log
 import numpy as np
 
 from memr3.core.messages import MACHINE_ROLES
+from memr3.core.sources import lost_by_cutting
 from memr3.core.spoken import in_spoken_order
 from memr3.core.types import Snippet
 from memr3.prompts.budget import Budget
@@ -101,6 +102,8 @@ def _line(hit: Snippet, length: int, telling: Callable[[str], float]) -> Snippet
     if estimate_tokens(hit.text) <= length + _SLACK:
         return hit
     starts = [start for start, _ in sentence_spans(hit.text)[:_MOST_SENTENCES]]
+    # A line must not be parted from its heading or its table's header.
+    starts = [at for at in starts if lost_by_cutting(hit, at) == lost_by_cutting(hit, starts[0])]
     parts = [_first_tokens(hit.text[start:].lstrip(), length) for start in starts]
 
     def worth(number: int) -> float:

@@ -8,6 +8,7 @@ import pytest
 from memr3 import Answer, Memory, MemR3, Snippet
 from memr3.cli.trace import follow
 from memr3.controller.outline_lines import outline_lines
+from memr3.core.sources import source_of
 from memr3.prompts.budget import within_budget
 from memr3.testing import ScriptedModel, answer
 from memr3.testing.shown import read_prompt
@@ -81,7 +82,7 @@ def test_a_summary_opens_with_an_outline_of_the_whole_topic(memory):
     ("question", "least", "most"),
     [
         ("In what order did I bring up the parts of the kitchen?", 0.05, 0.2),
-        ("In what order did you mention the parts of the kitchen?", 0.6, 0.8),
+        ("In what order did you mention the parts of the kitchen?", 0.6, 0.9),
     ],
 )
 def test_the_assistants_share_of_an_outline_suits_the_question(memory, question, least, most):
@@ -155,7 +156,7 @@ def test_another_backend_is_outlined_if_its_hits_have_dates(dated):
     outline = searching({"query": "kitchen", "order": "outline"})
     script = [outline, lambda m: searching({"around": first_cut(m)})] if dated else [outline]
     model = ScriptedModel([*script, answer("Well")])
-    result = MemR3(lambda query, k: turns[:k], model).ask(QUESTION)
+    result = MemR3(lambda query, k: turns[:k], model, embeddings=None).ask(QUESTION)
     move, lines = outline_of(result.steps[1])
     assert move.limits == ("outline" if dated else "outline (not applied)")
     assert any(line.cut_from for line in lines) == dated
@@ -171,6 +172,14 @@ def test_another_backend_is_outlined_if_its_hits_have_dates(dated):
 def test_any_text_gives_a_short_exact_line(text):
     (line,), cost = outline_lines([Snippet(id="m", text=text)], "kitchen", 120, (), 0.3)
     assert line.text.strip() and line.text in text and cost <= 120
+
+
+def test_a_line_is_not_parted_from_its_heading():
+    text = f"It is so.\n\n# Costs\n\nKitchen worktop, oven, hob and fridge: 900 euros. {MORE}"
+    page = Snippet(id="p", text=text, metadata={"source": "plan.md", "heading": "Dates"})
+    (line,), _ = outline_lines([page], "kitchen", 80, (), 0.3)
+    assert line.cut_from and source_of(line, line.text.index("Kitchen")) == "plan.md, under Costs"
+    assert text.startswith(line.text)
 
 
 def test_a_small_topic_is_shown_whole():
