@@ -8,6 +8,7 @@ import sys
 import memr3  # noqa: F401  first, since it switches onnxruntime's telemetry off
 
 # isort: split
+import hooks
 import overhead
 import postgres
 import rivals
@@ -27,6 +28,7 @@ BENCHMARKS = {
     "keys": token_keys.compare,
     "controller": overhead.controller,
     "help": overhead.help_page,
+    "hook": hooks.events,
     "cold": searching.cold_start,
     "stalls": scaling.stalls,
     "forget": scaling.forget_later,

@@ -13,7 +13,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 import memr3
-from memr3.cli.commands import asking, editing, eval, files, listing, notes, serving
+from memr3.cli.commands import asking, coding, editing, eval, files, listing, notes, serving
 from memr3.cli.terminal import say_error, warn
 from memr3.core.errors import MemR3Error
 
@@ -32,6 +32,7 @@ _COMMANDS: list[list[Callable[..., None]]] = [
     [editing.correct, editing.forget, editing.purge, editing.pin, editing.prune],
     [notes.names, editing.dismiss, notes.consolidate, notes.facts],
     [serving.serve, serving.keys, serving.mcp],
+    [coding.install, coding.hook, coding.mask],
 ]
 
 

@@ -1,7 +1,6 @@
 """The flags that name a store and a user. Names that the store lacks are refused as typos."""
 
 import os
-import re
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -12,9 +11,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from memr3.cli.options import NoEmbeddings
-from memr3.cli.terminal import say, without_passwords
+from memr3.cli.terminal import say
 from memr3.core.arguments import user_name
 from memr3.core.errors import InputError
+from memr3.core.locations import store_location, without_passwords
 from memr3.core.printable import some_of
 
 if TYPE_CHECKING:
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from memr3.memory.store import Memory
 
 _MOST_LISTED = 10
-_URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 
 Db = Annotated[
     str | None,  # `Path` would turn a URL's two slashes into one
@@ -48,11 +47,7 @@ class StoreFlags:
     @property
     def location(self) -> str | Path:
         """A URL as it was given, or else a file's path."""
-        if self.db is None:
-            from platformdirs import user_data_path
-
-            return user_data_path("memr3", appauthor=False) / "memory.db"
-        return self.db if _URL.match(self.db) else Path(self.db).expanduser()
+        return store_location(self.db)
 
     @property
     def name(self) -> str:

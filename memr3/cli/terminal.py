@@ -1,7 +1,6 @@
 """Writing to a terminal. Results go to stdout, and progress to stderr."""
 
 import json
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,10 +9,8 @@ from typing import Any
 
 import typer
 
+from memr3.core.locations import without_passwords
 from memr3.core.printable import one_line, printable
-
-# A URL's password runs to its last "@". `Path` may have made one slash of its two.
-_PASSWORD = re.compile(r"(\w:/+[^\s:/]*:)\S*(?=@)|((?i:password)=)[^\s&]+")
 
 
 def say(text: str = "", *, indent: int = 0, err: bool = False, **style: Any) -> None:
@@ -52,10 +49,6 @@ def agrees(question: str) -> bool:
     except EOFError:
         typer.echo(err=True)
         return False
-
-
-def without_passwords(text: str) -> str:
-    return _PASSWORD.sub(r"\1\2***", text)
 
 
 def say_error(message: str) -> None:

@@ -9,12 +9,14 @@ from typing import Any
 
 from memr3.core.errors import InputError
 from memr3.core.messages import Message
+from memr3.importers import json_reader
 from memr3.importers.dates import on_clock
 from memr3.importers.file_reader import KnownOrder, read_files
 from memr3.importers.input_files import InputFile, files_at
-from memr3.importers.options import ImportLog, ImportOptions
+from memr3.importers.options import FileLog, ImportLog, ImportOptions
+from memr3.importers.text_file import TextFile
 
-__all__ = ["ImportLog", "ImportOptions", "read_messages"]
+__all__ = ["ImportLog", "ImportOptions", "read_log", "read_messages"]
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Exports ship these beside their chats, so no warning says that they were left out.
@@ -47,6 +49,13 @@ def read_messages(
     log.records[:] = map(_without_surrogates, log.records)
     if names := [name for name, _ in log.left_out if name not in _COMPANIONS]:
         log.warn(f"Left out {_listed(names)}.")
+
+
+def read_log(source: InputFile) -> tuple[list[Message], FileLog]:
+    """Read a coding agent's log, which may have no message yet."""
+    log = ImportLog()
+    messages = json_reader.read_log(TextFile(source, ImportOptions(encoding="utf-8"), log))
+    return [*map(_storable, messages)], log.file
 
 
 def _storable(message: Message) -> Message:

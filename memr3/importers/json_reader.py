@@ -39,7 +39,7 @@ def read(file: TextFile) -> Iterator[Message]:
     try:
         if agent := _logging_agent(file):
             file.log.found(agent)
-            yield from agent_logs.READERS[agent](objects(file), context)
+            yield from agent_logs.read(agent, objects(file), context)
         else:
             yield from walk.items(values(file, progress=True), {}, 0)
     except RecursionError:  # in a message's blocks
@@ -56,6 +56,11 @@ def read(file: TextFile) -> Iterator[Message]:
             'Convert it to a list of {"speaker", "text", "time"} objects.'
         )
     context.skip(reasons.UNKNOWN, walk.unknown_count)
+
+
+def read_log(file: TextFile) -> Iterator[Message]:
+    """Like `read`, but a file that is not a coding agent's log has no messages."""
+    return read(file) if _logging_agent(file) else iter(())
 
 
 def _written_dates(file: TextFile) -> Iterator[str]:

@@ -15,6 +15,7 @@ import numpy as np
 from memr3.core.arguments import whole_number
 from memr3.core.errors import StoreError
 from memr3.memory.storage.protocol import (
+    LONG_WAIT,
     SHORT_WAIT,
     CannotWriteError,
     DamagedError,
@@ -111,9 +112,9 @@ class Access:
             self.drop_cache(name)
         return found[0] if found else None
 
-    def write(self, work: Callable[[Transaction], T]) -> T:
+    def write(self, work: Callable[[Transaction], T], wait: float = LONG_WAIT) -> T:
         def attempt() -> T:
-            with self.storage.write() as transaction:
+            with self.storage.write(wait) as transaction:
                 return work(transaction)
 
         return self.repairing(attempt)

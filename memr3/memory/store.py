@@ -23,7 +23,17 @@ from memr3.core.messages import Message
 from memr3.core.times import When, parse_period, parse_time
 from memr3.core.types import Order, Request, Snippet
 from memr3.core.where import Where
-from memr3.memory import chats, echoes, edits, export, past_imports, snippets, taken_back, transfer
+from memr3.memory import (
+    chats,
+    echoes,
+    edits,
+    export,
+    masking,
+    past_imports,
+    snippets,
+    taken_back,
+    transfer,
+)
 from memr3.memory import names as own_names
 from memr3.memory.access import Access, cache_limit
 from memr3.memory.edits import Erased
@@ -456,6 +466,18 @@ class Memory:
         """
         find = partial(taken_back.among, texts=list(texts), session=session, id_=id)
         return self._access.read_user(user_name(user), find) or set()
+
+    def mask_secrets(self, *, user: str | None = None, dry_run: bool = False) -> int:
+        """Mask the API tokens, private keys and passwords in URLs, and return how many.
+
+        The old text is erased as by `correct`.
+        """
+        name = user_name(user)
+        if not (found := self._access.read_user(name, masking.with_secrets)):
+            return 0
+        if not dry_run:
+            self._access.write_and_erase(name, lambda tx: masking.mask(tx, name, found))
+        return sum(found.values())
 
     def purge(self) -> None:
         """Erase from the file's bytes what was forgotten with `erase="later"`, for all users."""

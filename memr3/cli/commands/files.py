@@ -105,6 +105,7 @@ def _show_report(report: "Report", dry_run: bool) -> None:
         f"{report.skipped:,} skipped",
         report.retimed and f"{counted(report.retimed, 'time')} {correct}",
         report.completed and f"{report.completed:,} {gain} the new columns",
+        report.placed and f"{report.placed:,} {gain} a project or branch",
         report.records and f"{report.records:,} facts and summaries",
         report.conflicts and f"{counted(len(report.conflicts), 'conflict')} not stored",
     ]

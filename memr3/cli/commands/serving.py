@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
@@ -95,13 +96,24 @@ def _holder(user: str | None) -> str:
     return "an admin" if user is None else f'user "{user}"'
 
 
-def mcp(store: UserFlags, model: ModelFlags) -> None:
+def mcp(
+    store: UserFlags,
+    model: ModelFlags,
+    project: Annotated[
+        Path | None,
+        Option(exists=True, file_okay=False, help="A folder. Only its project is reached."),
+    ] = None,
+) -> None:
     """Serve one user's memory to an MCP client, over stdio."""
     require("mcp.server.mcpserver", "mcp")  # which mcp 1.x lacks
+    from memr3.integrations.coding.project_operations import ProjectOperations
     from memr3.integrations.mcp_server import MemoryServer
     from memr3.operations import Operations
 
     user = user_name(store.user)
     with store.open(create=True) as memory:
         controller = memr3.MemR3(memory, **vars(model))
-        MemoryServer(lambda: Operations(memory, user, lambda: controller)).run("stdio")
+        operations = Operations(memory, user, lambda: controller)
+        if project:
+            operations = ProjectOperations(memory, user, lambda: controller, str(project.resolve()))
+        MemoryServer(lambda: operations).run("stdio")

@@ -7,10 +7,12 @@ from datetime import datetime
 from itertools import groupby, islice
 
 from memr3.core.messages import Message
+from memr3.importers.formats.agent_logs import READERS
 from memr3.importers.ids import LONGEST_OPENING, digest, follows, is_made_up
 from memr3.importers.options import FileLog, ImportOptions
 from memr3.memory.ingest.alignment import StoredChats
 from memr3.memory.ingest.chat_clocks import ChatClocks, swapped
+from memr3.memory.ingest.live_turns import as_known
 from memr3.memory.ingest.writer import ImportWriter, batches, far_apart
 
 _MADE_UP_SESSION = re.compile(r"-[0-9a-f]{10}(-\d+)?$")
@@ -29,6 +31,8 @@ class Matcher:
         """Match and store the messages of one file. memr3's own export is stored as it is."""
         if file.format in _ALIGNED:
             messages = self._clocks.applied(file, self._chats.matched(file, list(messages)))
+        elif file.format in READERS:
+            messages = self._clocks.applied(file, as_known(self.writer, list(messages)))
         elif file.format != "memr3":
             rows = self._same_rows(file, messages) if file.format == "csv" else messages
             messages = self._clocks.applied(file, self._same_sessions(rows))

@@ -15,6 +15,7 @@ from memr3.core.times import parse_time
 from memr3.core.types import Snippet
 from memr3.memory import own_output
 from memr3.memory.ingest.tool_calls import in_words
+from memr3.text.credentials import masked
 
 _FIELDS = frozenset(["id", "text", "content", "speaker", "role", "time", "session", "metadata"])
 _ROLES = ROLES | {"developer": "system"}
@@ -105,6 +106,8 @@ def _read(item: Any, session: str | None, tools: dict[str, str]) -> Message:
         text = ""
     if not isinstance(text, str):
         raise InputError(f'it needs "text", a string, but it is {item!r:.80}.')
+    if "tool" in (fields.get("speaker"), fields.get("role")):
+        text = masked(text)
     metadata = fields.get("metadata") or {}
     if not isinstance(metadata, dict):
         raise InputError(f"metadata is {metadata!r:.60}. Give a dict.")

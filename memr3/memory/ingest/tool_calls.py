@@ -1,7 +1,8 @@
 """Tool calls and their results, as text that a search finds and metadata that rebuilds them.
 
 A call's text is the message's own words and then one line for each call. A result's text is one
-line on the outcome and then the result. `own_words` takes those lines away again.
+line on the outcome and then the result. `own_words` takes those lines away again. Secrets in a
+call's arguments are masked.
 """
 
 import json
@@ -11,6 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from memr3.core.errors import InputError
+from memr3.text.credentials import masked_json
 
 Fields = Mapping[str, Any]
 
@@ -95,7 +97,7 @@ def _call(call: Any) -> dict[str, Any]:
     return {
         "id": call.get("id") and str(call["id"]),
         "name": _one_line(inner["name"] or "unknown"),
-        "args": json.loads(_json(args), parse_constant=str),
+        "args": masked_json(json.loads(_json(args), parse_constant=str)),
     }
 
 

@@ -18,6 +18,7 @@ from memr3.memory.ingest.messages import Batch, role_of
 from memr3.memory.ingest.tool_calls import without_outcome
 from memr3.memory.storage.protocol import PART_BITS, Snapshot, StoredMessage, Transaction, User
 from memr3.memory.taken_back import Tombstones
+from memr3.text.credentials import MASK, masked
 
 if TYPE_CHECKING:  # `add` must not wait for the importers to load
     from memr3.importers.options import FileLog
@@ -36,6 +37,8 @@ class Report(BaseModel):
     forgotten: int = 0  # left out, because the user had forgotten them
     restored: int = 0  # of those added, how many had been forgotten
     corrections_kept: int = 0  # left out, because the user had corrected them
+    placed: int = 0  # of those already present, how many got a project or branch from a log
+    secrets: int = 0  # tokens, keys and passwords that were masked
     records: int = 0  # facts, summaries and profile lines, from an export
     conflicts: list[str] = Field(default_factory=list)  # ids whose stored text may be newer
     skipped: int = 0
@@ -48,13 +51,14 @@ class Report(BaseModel):
     warnings: list[str] = Field(default_factory=list)
 
     def notes(self, restore: str) -> list[str]:
-        """Say what became of what the user had taken back. `restore` names the way to restore."""
+        """Say what became of secrets and of what was taken back. `restore` names how to restore."""
         left_out = f"left out. To bring back what was forgotten, use {restore}."
-        counts = self.forgotten, self.restored, self.corrections_kept
+        counts = self.forgotten, self.restored, self.corrections_kept, self.secrets
         words = (
             ("message that you forgot was", "messages that you forgot were", left_out),
             ("forgotten message was", "forgotten messages were", "brought back."),
             ("correction of yours was", "corrections of yours were", "kept."),
+            ("secret was", "secrets were", "masked."),
         )
         said = zip(counts, words, strict=True)
         return [f"{n:,} {one if n == 1 else many} {end}" for n, (one, many, end) in said if n]
@@ -81,7 +85,7 @@ def write_messages(tx: Transaction, messages: Sequence[Message], name: str) -> R
         if (id_ := str(message.id)) not in texts:
             texts[id_] = message.text
             new.append(message)
-        elif without_outcome(texts[id_]) == without_outcome(message.text):
+        elif _is_same(texts[id_], message):
             report.duplicates += 1
         else:
             differing.append(message)
@@ -96,7 +100,16 @@ def write_messages(tx: Transaction, messages: Sequence[Message], name: str) -> R
     for batch in batches(new):
         tx.add_messages(user, batch)
     report.added, report.corrections_kept = len(new), len(differing)
+    report.secrets = sum(one.text.count(MASK) for one in new)
     return report
+
+
+def _is_same(stored: str, message: Message) -> bool:
+    """An earlier release stored tools' results with no masks."""
+    text = without_outcome(message.text)
+    return without_outcome(stored) == text or (
+        MASK in text and without_outcome(masked(stored)) == text
+    )
 
 
 def held(snapshot: Snapshot, user: User, messages: Sequence[Message], within: Filter) -> set[str]:
@@ -119,7 +132,7 @@ class ImportWriter:
     def __init__(
         self, tx: Transaction, name: str, report: Report, *, moves_zone: bool, restore: bool
     ) -> None:
-        self.tx, self._report, self._moves_zone, self.restores = tx, report, moves_zone, restore
+        self.tx, self.report, self._moves_zone, self.restores = tx, report, moves_zone, restore
         self.user = tx.ensure_user(name)
         self.traces = Tombstones(taken_back.load(tx, self.user))
         self.first_key = self.last_key() + 1  # all that this import adds has such a key or more
@@ -153,7 +166,9 @@ class ImportWriter:
                 self._sort(message, stored, new, file.format)
             if new:
                 self.tx.add_messages(self.user, list(new.values()))
-                self._report.added += len(new)
+                self.report.added += len(new)
+                if file.format != "memr3":
+                    self.report.secrets += sum(one.text.count(MASK) for one in new.values())
 
     def complete(self, old: StoredMessage, row: Message, session: str | None) -> None:
         """Give a stored message the speaker, time and session that its table's row now has."""
@@ -161,7 +176,7 @@ class ImportWriter:
             self.tx.retime(self.user, {old.key: row.time})
         if (old.speaker, old.session) != (row.speaker, session):
             self.tx.relabel(self.user, old, row.speaker, session)
-        self._report.completed += 1
+        self.report.completed += 1
 
     def _sort(
         self,
@@ -171,7 +186,7 @@ class ImportWriter:
         format_name: str,
     ) -> None:
         """Put a message among the `new`, or count why it is left out."""
-        id_, report = str(message.id), self._report
+        id_, report = str(message.id), self.report
         held = stored.get(id_) or new.get(id_)
         if held and held.text == message.text:
             report.duplicates += 1
@@ -215,7 +230,7 @@ class ImportWriter:
                     times[old.key] = time
         if times:
             self.tx.retime(self.user, times)
-            self._report.retimed += len(times)
+            self.report.retimed += len(times)
 
 
 def far_apart(time: datetime | None, stored: str | None) -> bool:

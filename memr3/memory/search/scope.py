@@ -32,6 +32,7 @@ class Search:
     within: Filter
     phrases: tuple[tuple[str, ...], ...] = ()  # a hit holds the terms of each, in a row
     without: str | None = None  # for an ablation, a part of the reader: "keys" or "lstm"
+    sessions_left_out: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, request: Request) -> Self:
@@ -59,12 +60,14 @@ class Search:
 
 def rows_in_scope(view: UserView, search: Search) -> Mask | None:
     """Return for each row whether it passes, or None if there is no filter or phrase."""
-    if not ((within := search.within) or search.phrases):
+    if not ((within := search.within) or search.phrases or search.sessions_left_out):
         return None
     corpus = view.cached(StoredCorpus)
     rows = np.ones(len(corpus), bool)
     if within.session is not None or within.sessionless:
         rows &= corpus.session == corpus.sessions.get(within.session, -1)
+    for session in search.sessions_left_out:
+        rows &= corpus.session != corpus.sessions.get(session, -1)
     if within.speaker is not None:
         rows &= corpus.speaker == corpus.speakers.get(within.speaker, -1)
     if within.since is not None:

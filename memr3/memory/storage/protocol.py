@@ -302,6 +302,9 @@ class Transaction(Snapshot, Protocol):
     ) -> None:
         """Give a message another speaker and session, and index it as `replace_text` does."""
 
+    def replace_metadata(self, user: User, metadata: Mapping[int, Mapping[str, object]]) -> None:
+        """Give messages other metadata, by their keys. What was drawn from them stays."""
+
     def replace_text(self, user: User, message: int, text: str) -> None:
         """Index the message afresh, and delete its vectors, records and the cached answers."""
 

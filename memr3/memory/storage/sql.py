@@ -208,6 +208,13 @@ class SqlTransaction(Transaction):
         self.rows(query, user.key, message.key, speaker, session)
         self.replace_text(user, message.key, message.text)
 
+    def replace_metadata(self, user: User, metadata: Mapping[int, Mapping[str, object]]) -> None:
+        query = "UPDATE messages SET metadata = $3 WHERE user_key = $1 AND key = $2"
+        for key, fields in metadata.items():
+            self.rows(query, user.key, key, json.dumps(fields))
+        self.drop_answers(user)
+        self.mark_changed(user, new_epoch=True)
+
     def replace_text(self, user: User, message: int, text: str) -> None:
         self.drop_derived(user, [message], but=DISMISSAL)
         query = "UPDATE messages SET text = $3 WHERE user_key = $1 AND key = $2"

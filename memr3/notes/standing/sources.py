@@ -71,7 +71,7 @@ class Sources:
             turn if self._is_for_us(turn.message, turn.kind) else turn.to_others
             for turn in self.tail(whole=whole)
         ]
-        return Ledger([*self._pins(), *self._facts()], holding, distinct(tail), replaced)
+        return Ledger([*self.pins(), *self._facts()], holding, distinct(tail), replaced)
 
     def notes(self) -> Notes:
         def marked(entry: Entry) -> Entry:
@@ -96,7 +96,7 @@ class Sources:
             return True
         return role_of(snippets.as_snippet(message)) == "user"
 
-    def _pins(self) -> Iterator[Line]:
+    def pins(self) -> Iterator[Line]:
         snapshot, user = self.view.snapshot, self.view.user
         keys = {key for key, its in snapshot.strengths(user, None).items() if its.pinned}
         for message in snippets.by_key(snapshot, user, sorted(keys - self.notebook.dismissed)):
