@@ -46,7 +46,9 @@ def events():
             event |= {"prompt": " ".join(turn["text"].split()[:8]), "last_assistant_message": "OK"}
             for kind, taken in ours.items():
                 given = json.dumps(event | {"hook_event_name": kind})
-                seconds, said = cpu_seconds("-m", "memr3", "hook", "claude", "--db", db, given=given)
+                seconds, said = cpu_seconds(
+                    "-m", "memr3", "hook", "claude", "--db", db, given=given
+                )
                 assert kind != "SessionStart" or "additionalContext" in said
                 taken.append(seconds)
             theirs.append(cpu_seconds("-c", "import langgraph.graph")[0])

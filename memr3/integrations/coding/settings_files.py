@@ -44,7 +44,7 @@ class SettingsFile:
     def check(self) -> bytes:
         """Return the new content, if it reads back as `values` and the file may be written."""
         if self._is_toml:
-            text = tomlkit.dumps(self.values)
+            text: str = tomlkit.dumps(self.values)
         else:
             text = self._text if _bare(self._text).strip() else f"{self._text}{{}}\n"
             text = _patched(text, _bare(text).index("{"), self._before, self.values)

@@ -1,0 +1,98 @@
+"""Reads a project's messages as turns: a prompt, the tool calls that it led to, and the reply."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice, takewhile
+
+from memr3.core.filters import Filter
+from memr3.core.types import Snippet
+from memr3.memory import snippets
+from memr3.memory.storage.protocol import Snapshot, StoredMessage, User
+
+_LONGEST_TURN, _TOOLS_SHOWN, _TOOLS_READ = 200, 4, 400  # messages
+_MOST_TURNS, _MOST_COMMANDS, _LONGEST_COMMAND = 3, 12, 120
+# A turn's scores are the sums of its hits'. The best must be relevant, or else stand out from the
+# rest, as when it shares a rare word with the prompt. Others come with it if they have a chance.
+_RELEVANT, _STANDS_OUT, _LEAST_RELEVANCE, _LEAST_CHANCE = 0.15, 0.7, 0.05, 0.2
+
+
+class Turns:
+    """Each method gives messages with the most wanted first."""
+
+    def __init__(self, snapshot: Snapshot, user: User, within: Filter) -> None:
+        self._snapshot, self._user, self._within = snapshot, user, within
+
+    def last(self, sessions_left_out: frozenset[str]) -> list[Snippet]:
+        """Return the last two prompts and replies of the latest session, and its last tools."""
+        latest = snippets.in_spoken_order(self._snapshot, self._user, self._within, backwards=True)
+        if not (last := next((m for m in latest if m.session not in sessions_left_out), None)):
+            return []
+        said = [last, *self._beside(last, backwards=True)]
+        prompts, replies = _by("user", said), _by("assistant", said)
+        tools = _by("tool", [*takewhile(lambda one: one.speaker != "user", said)])
+        wanted = [*prompts[:1], *replies[:1], *prompts[1:2], *replies[1:2], *tools[:_TOOLS_SHOWN]]
+        return [*map(snippets.as_snippet, wanted or [last])]
+
+    def usual_commands(self) -> list[Snippet]:
+        """Return recent commands that worked, by how many sessions ran one that starts alike.
+
+        No word of "what runs the tests?" need be in them, so a search would miss them.
+        """
+        tools = replace(self._within, speaker="tool")
+        latest = snippets.in_spoken_order(self._snapshot, self._user, tools, backwards=True)
+        alike = defaultdict(list)
+        for one in islice(latest, _TOOLS_READ):
+            command = one.text.removeprefix("Ran `").partition("`: succeeded.")[0]
+            if one.text == f"Ran `{command}`: succeeded." and len(command) <= _LONGEST_COMMAND:
+                alike[tuple(command.split()[:2])].append(one)
+        usual = sorted(alike.values(), key=lambda runs: -len({one.session for one in runs}))
+        plainest = (min(runs, key=lambda one: len(one.text)) for runs in usual[:_MOST_COMMANDS])
+        return [*map(snippets.as_snippet, plainest)]
+
+    def bearing_on(self, hits: list[Snippet]) -> Iterator[tuple[str, Snippet]]:
+        """Yield the turns that a search's hits point to. Each piece has its message's whole text.
+
+        A bug's words are in the prompt, its file in a tool call, and its cause in the reply.
+        """
+        firsts: dict[int, StoredMessage] = {}
+        found: dict[int, list[tuple[str, Snippet]]] = defaultdict(list)
+        chance: dict[int, float] = defaultdict(float)
+        relevance: dict[int, float] = defaultdict(float)
+        for hit in hits:
+            message = snippets.find(self._snapshot, self._user, snippets.message_id(hit))
+            if message and hit.match:
+                first = self._prompt_of(message)
+                firsts[first.key] = first
+                found[first.key].append((message.text, hit))
+                chance[first.key] += hit.match.chance
+                relevance[first.key] += hit.match.relevance
+        best = sorted(firsts, key=lambda key: -chance[key])[:_MOST_TURNS]
+        least = {key: _LEAST_RELEVANCE if chance[key] >= _STANDS_OUT else _RELEVANT for key in best}
+        if not any(relevance[key] >= least[key] for key in best):
+            return
+        for key in best:
+            if key == best[0] or chance[key] >= _LEAST_CHANCE or relevance[key] >= _RELEVANT:
+                rest = [*takewhile(lambda one: one.speaker != "user", self._beside(firsts[key]))]
+                ends = [firsts[key], *_by("assistant", rest)[-1:]]
+                yield found[key][0]
+                yield from ((one.text, snippets.as_snippet(one)) for one in ends)
+                yield from found[key][1:_TOOLS_SHOWN]
+
+    def _prompt_of(self, message: StoredMessage) -> StoredMessage:
+        if message.speaker not in ("tool", "assistant"):
+            return message
+        earlier = self._beside(message, backwards=True)
+        return next((one for one in earlier if one.speaker == "user"), message)
+
+    def _beside(self, message: StoredMessage, backwards: bool = False) -> Iterator[StoredMessage]:
+        """Notes with no session, as MCP stores them, are no conversation."""
+        within = replace(self._within, session=message.session)
+        said = snippets.in_spoken_order(
+            self._snapshot, self._user, within, message, backwards=backwards
+        )
+        return islice(said, _LONGEST_TURN if message.session else 0)
+
+
+def _by(speaker: str, said: list[StoredMessage]) -> list[StoredMessage]:
+    return [one for one in said if one.speaker == speaker]
