@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import TypeVar
 
 from memr3.core.filters import Filter
-from memr3.core.spoken import in_spoken_order
+from memr3.core.times import moment
 from memr3.core.types import Request, Snippet
 from memr3.integrations.coding.sessions import Session
 from memr3.integrations.coding.turns import Turns
@@ -13,6 +13,7 @@ from memr3.memory.access import Access
 from memr3.memory.embedder import Embedder
 from memr3.memory.search.scope import Search
 from memr3.memory.search.searcher import Searcher
+from memr3.memory.snippets import message_id
 from memr3.memory.storage.protocol import Snapshot, User
 from memr3.memory.taken_back import text_digest
 from memr3.notes.standing.sources import from_sources
@@ -69,7 +70,7 @@ class Context:
         search = Search(request, self._user, self._within, sessions_left_out=self._own)
         hits = Searcher(self._access, Embedder(self._access.storage, None), None).search(search)
         pins, has = self._pins(), set(self._session.has)
-        found = self._read(lambda turns: turns.bearing_on(hits))
+        found = self._read(lambda turns: turns.bearing_on(prompt, hits))
         new = [piece for whole, piece in found if text_digest(whole) not in has]
         return _joined(pins, self._part(_RECALLED, new, _RECALLED_ROOM))
 
@@ -85,16 +86,18 @@ class Context:
 
     def _part(self, heading: str, wanted: Iterable[Snippet], room: int) -> str:
         """Return the first of `wanted` that are new and fit, in spoken order."""
-        has, budget, lines = set(self._session.has), Budget(room), {}
+        has, budget, lines = set(self._session.has), Budget(room), []
         for one in wanted:
             if (digest := text_digest(one.text)) in has:
                 continue
             if budget.take(len((line := _line(one)).encode()) + 1):
                 has.add(digest)
                 self._session.has.append(digest)
-                lines[one.id] = one, line
-        said = in_spoken_order(one for one, _ in lines.values())
-        return "\n".join([heading, *(lines[one.id][1] for one in said)]) if lines else ""
+                lines.append((moment(one.time), message_id(one), line))
+        ids = [id_ for _, id_, _ in lines]  # a turn's messages may share one second
+        keys = self._access.read_user(self._user, lambda s, user: s.keys_by_id(user, ids)) or {}
+        lines.sort(key=lambda one: (one[0], keys.get(one[1], 0)))
+        return "\n".join([heading, *(line for *_, line in lines)]) if lines else ""
 
 
 def _line(said: Snippet) -> str:

@@ -148,7 +148,8 @@ class Event:
         return logged
 
     def _store_live(self, speaker: str, text: str) -> None:
-        session, now = self._session, datetime.now().astimezone()
+        # In whole seconds, as a log's times are read, or a tool call could precede its prompt.
+        session, now = self._session, datetime.now().astimezone().replace(microsecond=0)
         if text:
             turn = Message(text, None, speaker, now, session.name, session.place)
             self._write(lambda writer: add_live(writer, turn))

@@ -26,7 +26,7 @@ def set_up(name: str, flags: list[str] | None, *, dry_run: bool = False) -> list
     files = {path: SettingsFile(path) for path in (paths.hooks, paths.servers)}
     for path, change in (paths.hooks, _hooks), (paths.servers, _server):
         if lines := [*change(files[path], name, flags)]:
-            changes += [f"{path}:", *lines]
+            changes += lines if f"{path}:" in changes else [f"{path}:", *lines]
     changed = [file for file in files.values() if file.is_changed]
     for file in changed:
         file.check()

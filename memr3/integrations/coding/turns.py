@@ -2,19 +2,28 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import islice, takewhile
 
 from memr3.core.filters import Filter
 from memr3.core.types import Snippet
 from memr3.memory import snippets
 from memr3.memory.storage.protocol import Snapshot, StoredMessage, User
+from memr3.text.words import key_terms
 
 _LONGEST_TURN, _TOOLS_SHOWN, _TOOLS_READ = 200, 4, 400  # messages
 _MOST_TURNS, _MOST_COMMANDS, _LONGEST_COMMAND = 3, 12, 120
-# A turn's scores are the sums of its hits'. The best must be relevant, or else stand out from the
-# rest, as when it shares a rare word with the prompt. Others come with it if they have a chance.
-_RELEVANT, _STANDS_OUT, _LEAST_RELEVANCE, _LEAST_CHANCE = 0.15, 0.7, 0.05, 0.2
+# A turn needs a relevant hit. Or else its hits have several times the chance of any other turn's,
+# as when they share a rare word with the prompt.
+_RELEVANT, _LEAD, _LEAST_RELEVANCE = 0.15, 3, 0.01
+
+
+@dataclass
+class _Found:
+    first: StoredMessage
+    pieces: list[tuple[str, Snippet]] = field(default_factory=list)
+    relevances: list[float] = field(default_factory=list)
+    chance: float = 0
 
 
 class Turns:
@@ -50,34 +59,30 @@ class Turns:
         plainest = (min(runs, key=lambda one: len(one.text)) for runs in usual[:_MOST_COMMANDS])
         return [*map(snippets.as_snippet, plainest)]
 
-    def bearing_on(self, hits: list[Snippet]) -> Iterator[tuple[str, Snippet]]:
+    def bearing_on(self, prompt: str, hits: list[Snippet]) -> Iterator[tuple[str, Snippet]]:
         """Yield the turns that a search's hits point to. Each piece has its message's whole text.
 
         A bug's words are in the prompt, its file in a tool call, and its cause in the reply.
         """
-        firsts: dict[int, StoredMessage] = {}
-        found: dict[int, list[tuple[str, Snippet]]] = defaultdict(list)
-        chance: dict[int, float] = defaultdict(float)
-        relevance: dict[int, float] = defaultdict(float)
+        turns: dict[int, _Found] = {}
         for hit in hits:
             message = snippets.find(self._snapshot, self._user, snippets.message_id(hit))
             if message and hit.match:
                 first = self._prompt_of(message)
-                firsts[first.key] = first
-                found[first.key].append((message.text, hit))
-                chance[first.key] += hit.match.chance
-                relevance[first.key] += hit.match.relevance
-        best = sorted(firsts, key=lambda key: -chance[key])[:_MOST_TURNS]
-        least = {key: _LEAST_RELEVANCE if chance[key] >= _STANDS_OUT else _RELEVANT for key in best}
-        if not any(relevance[key] >= least[key] for key in best):
-            return
-        for key in best:
-            if key == best[0] or chance[key] >= _LEAST_CHANCE or relevance[key] >= _RELEVANT:
-                rest = [*takewhile(lambda one: one.speaker != "user", self._beside(firsts[key]))]
-                ends = [firsts[key], *_by("assistant", rest)[-1:]]
-                yield found[key][0]
+                turn = turns.setdefault(first.key, _Found(first))
+                turn.pieces.append((message.text, hit))
+                turn.chance += hit.match.chance
+                turn.relevances.append(hit.match.relevance)
+        best = sorted(turns.values(), key=lambda turn: -turn.chance)[:_MOST_TURNS]
+        for turn in best:
+            leads = all(turn is other or turn.chance >= _LEAD * other.chance for other in best)
+            stands_out = leads and sum(turn.relevances) >= _LEAST_RELEVANCE
+            if max(turn.relevances) >= _RELEVANT or (stands_out and len(key_terms(prompt)) > 1):
+                rest = [*takewhile(lambda one: one.speaker != "user", self._beside(turn.first))]
+                ends = [turn.first, *_by("assistant", rest)[-1:]]
+                yield turn.pieces[0]
                 yield from ((one.text, snippets.as_snippet(one)) for one in ends)
-                yield from found[key][1:_TOOLS_SHOWN]
+                yield from turn.pieces[1:_TOOLS_SHOWN]
 
     def _prompt_of(self, message: StoredMessage) -> StoredMessage:
         if message.speaker not in ("tool", "assistant"):
