@@ -4,9 +4,10 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 # PostgreSQL will not run as root, so for root it goes where another user can read it.
 POSTGRES ?= $(if $(filter 0,$(shell id -u)),/var/cache/memr3,$(CURDIR)/.cache)/postgres
 PGBOUNCER ?= $(or $(shell command -v pgbouncer),$(dir $(POSTGRES))pgbouncer/run)
+AGENTS ?= $(CURDIR)/.cache/agents
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 
-.PHONY: demo test lint test-backends compare-backends test-real-model bench
+.PHONY: demo test lint test-backends compare-backends test-real-model test-agents bench
 
 demo: .venv/plain
 	$(BIN)/memr3 demo
@@ -24,6 +25,10 @@ compare-backends: .venv/backends $(POSTGRES)/bin/initdb
 
 test-real-model: .venv/test
 	$(BIN)/pytest -q -m real_model
+
+test-agents: .venv/test $(AGENTS)/node_modules/.bin/gemini
+	MEMR3_TEST_AGENTS=$(AGENTS)/node_modules/.bin MEMR3_TEST_RECORD=$(RECORD) \
+		$(BIN)/pytest -q -m real_agents tests/coding_agents
 
 bench: .venv/test $(POSTGRES)/bin/initdb
 	MEMR3_TEST_POSTGRES=$(POSTGRES)/bin $(BIN)/python eval/speed/run.py $(ONLY)
@@ -49,6 +54,10 @@ $(BIN)/uv:
 .venv/backends: .venv/test
 	$(INSTALL) --group backends
 	touch $@
+
+$(AGENTS)/node_modules/.bin/gemini:
+	npm install --silent --no-audit --no-fund --prefix $(AGENTS) \
+		@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/gemini-cli@0.72.0
 
 $(POSTGRES)/bin/initdb:
 	$(if $(CONDA),,$(error Install micromamba, or set POSTGRES to a PostgreSQL that has pgvector))

@@ -2,10 +2,20 @@
 
 import json
 import os
+import shlex
 import shutil
+import sys
 import subprocess
 from pathlib import Path
 
+from memr3.integrations.coding.agents import AGENTS, START
+
+_RECORDER = Path(__file__).with_name("recorder.py")
+_SETTINGS = {
+    "claude": ".claude/settings.json",
+    "codex": ".codex/hooks.json",
+    "gemini": ".gemini/settings.json",
+}
 _CODEX = """\
 model = "stand-in"
 model_provider = "stand-in"
@@ -49,7 +59,7 @@ _COMMANDS = {
 class Agents:
     def __init__(self, programs, home, server):
         self.programs, self.home, self.server = Path(programs), home, server
-        for folder in ".codex", ".gemini", "tmp":
+        for folder in ".claude", ".codex", ".gemini", "tmp":
             (home / folder).mkdir(parents=True)
         (home / ".codex/config.toml").write_text(_CODEX.format(url=server.url))
         (home / ".gemini/settings.json").write_text(json.dumps(_GEMINI, indent=2))
@@ -64,6 +74,17 @@ class Agents:
             **dict.fromkeys(["DISABLE_TELEMETRY", "DISABLE_AUTOUPDATER", "HF_HUB_OFFLINE"], "1"),
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         }
+
+    def install(self, agent, events):
+        """Run `memr3 install`, over settings that have the recorder as a hook of the user's."""
+        settings, its = self.home / _SETTINGS[agent], AGENTS[agent]
+        values = json.loads(settings.read_text()) if settings.exists() else {}
+        command = shlex.join([sys.executable, str(_RECORDER), agent, str(events)])
+        group = {"hooks": [{"type": "command", "command": command}]}
+        hooks = {name: [group] for name in (START, its.prompt_event, its.reply_event)}
+        settings.write_text(json.dumps(values | {"hooks": hooks}, indent=2))
+        words = [sys.executable, "-m", "memr3", "install", agent, "--db", self.home / "memory.db"]
+        subprocess.run(words, env=self.env, cwd=self.home, stdin=subprocess.DEVNULL, check=True)
 
     def run(self, agent, folder, prompt, *steps, flags=()):
         """Return the requests that the model got, as it takes these steps."""

@@ -26,6 +26,7 @@ from memr3.text.credentials import masked
 
 _WAIT = 2.0  # seconds, for another writer
 _CATCHING_UP = 1.0  # seconds, after which no other session's log is begun
+_LARGEST_LOG = 50_000_000  # bytes, which take some seconds to read
 _IDLE = 3600  # seconds with no new line, after which a log is taken to be whole
 
 
@@ -75,7 +76,8 @@ class Event:
         if source in ("compact", "clear"):
             session.has = []
         elif source == "fork":
-            self._inherit()
+            with self._attempt():
+                self._find_parent()
         # A fork has its parent's opening already.
         self._recall(inject, is_opening=source != "fork")
 
@@ -88,16 +90,14 @@ class Event:
             if is_compacted := count > session.compactions:
                 session.has, session.compactions = [], count
             session.has.append(text_digest(prompt))
-            self._recall(inject, is_opening=is_compacted, prompt="" if is_compacted else prompt)
+            self._recall(inject, is_opening=is_compacted, prompt=prompt)
         self._store_live("user", prompt)
 
     def _reply(self) -> None:
         """Store the log, which alone has the tool calls, and then the reply if the log lags."""
         session, reply = self._session, masked(self._get(self._agent.reply_field).strip())
         with self._attempt():
-            logged = self._store_log(session)
-            # A fork's log has its parent's turns too.
-            session.has = [*{*session.has, *(text_digest(one.text) for one in logged)}]
+            self._note_own(logged := self._store_log(session))
             self._sessions.save(session)
             is_whole = bool(logged) and logged[-1].speaker == "assistant"
             self._sessions.set_behind(session, not (is_whole and reply.endswith(logged[-1].text)))
@@ -108,15 +108,25 @@ class Event:
 
         if self._access.read(lambda snapshot: snapshot.user(self._user)):
             context = Context(self._access, self._user, self._session)
-            inject(context.opening() if is_opening else prompt and context.for_prompt(prompt))
+            parts = is_opening and context.opening(), prompt and context.for_prompt(prompt)
+            inject("\n\n".join(part for part in parts if part))
         self._sessions.save(self._session)
 
-    def _inherit(self) -> None:
-        """Codex names the parent in a fork's first line."""
+    def _find_parent(self) -> None:
+        """Codex names it in a fork's first line. Claude Code tells it only by the log's turns."""
         with suppress(ValueError, KeyError, TypeError):
             meta = json.loads(_bytes_of(self._session.log).partition(b"\n")[0])["payload"]
-            parent = self._sessions.load(f"codex-{meta['forked_from_id']}")
-            self._session.has, self._session.parents = parent.has, [parent.name, *parent.parents]
+            self._inherit(self._session, f"codex-{meta['forked_from_id']}")
+        self._note_own(self._store_log(self._session))
+
+    def _inherit(self, fork: Session, name: str | None) -> None:
+        if name and name not in (fork.name, *fork.parents):
+            parent = self._sessions.load(name)
+            fork.has += parent.has
+            fork.parents += [name, *parent.parents]
+
+    def _note_own(self, logged: list[Message]) -> None:
+        self._session.has = [*{*self._session.has, *(text_digest(one.text) for one in logged)}]
 
     def _catch_up(self, other: Session) -> None:
         """Store what another session left in its log. One that is still at work stays listed."""
@@ -130,6 +140,11 @@ class Event:
             self._sessions.set_behind(other, False)
 
     def _store_log(self, session: Session) -> list[Message]:
+        if Path(session.log).is_file() and Path(session.log).stat().st_size > _LARGEST_LOG:
+            raise InputError(
+                f"{session.log} is past {_LARGEST_LOG // 10**6} MB, so only prompts and replies "
+                "are stored now. For its tool calls, give it to: memr3 import"
+            )
         data = _bytes_of(session.log)
         with suppress(ValueError):
             if session.log.endswith(".jsonl"):  # the agent may be in the middle of a line
@@ -144,7 +159,14 @@ class Event:
         source = replace(InputFile.of(io.BytesIO(data), "log.jsonl"), name=session.log)
         found, file = read_log(source)
         logged = [one._replace(metadata=_placed(one, session)) for one in found]
-        self._write(lambda writer: writer.write(as_known(writer, logged), file))
+
+        def store(writer: ImportWriter) -> None:
+            writer.write(known := [*as_known(writer, logged)], file)
+            # A fork's log repeats its parent's turns, which stay in the parent's session.
+            for one in writer.stored([known[0].id] if known else []).values():
+                self._inherit(session, one.session)
+
+        self._write(store)
         return logged
 
     def _store_live(self, speaker: str, text: str) -> None:
