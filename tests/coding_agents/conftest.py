@@ -1,5 +1,6 @@
 import pytest
 
+from memr3.cli.app import main
 from tests.coding_agents.support import Desk
 
 
@@ -9,3 +10,15 @@ def desk(tmp_path, monkeypatch):
     for name in "XDG_DATA_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME":
         monkeypatch.delenv(name, raising=False)
     return Desk(tmp_path.resolve())
+
+
+@pytest.fixture
+def run(desk, capsys):
+    """Run a command on the desk's store. Gives the exit status, stdout and stderr."""
+
+    def run(*words):
+        with pytest.raises(SystemExit) as end:
+            main([*map(str, words), "--db", str(desk.db), "--no-embeddings"])
+        return end.value.code, *capsys.readouterr()
+
+    return run

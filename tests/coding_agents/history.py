@@ -60,4 +60,18 @@ BLOG = [
          "The toggle works. It does not remember the choice yet; localStorage is next."),
     ],
 ]
+QUESTIONS = [  # each with words that the hook must have added by then
+    ("shop", "which package manager do we use?", "always use pnpm"),
+    ("shop", "what runs the tests?", "pnpm vitest run"),
+    ("shop", "which file had that rounding bug in the cart total?", "src/cart/money.ts"),
+    ("shop", "have we seen this error? EADDRINUSE :::5173", "storybook container"),
+    ("shop", "why did we choose postgres?", "one more service"),
+    ("shop", "where did we leave off?", "expiry check"),
+    ("blog", "which package manager do we use?", "we use npm"),
+    ("blog", "what runs the tests?", "npx jest"),
+    ("blog", "which file had that bug with the rss dates?", "lib/feed.js"),
+    ("blog", "seen this before? Cannot read properties of undefined (reading 'id')", "front matter"),
+    ("blog", "why did we choose eleventy?", "shortcodes"),
+    ("blog", "where did we leave off?", "localStorage is next"),
+]
 # fmt: on

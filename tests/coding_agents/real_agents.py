@@ -84,6 +84,7 @@ class Agents:
         hooks = {name: [group] for name in (START, its.prompt_event, its.reply_event)}
         settings.write_text(json.dumps(values | {"hooks": hooks}, indent=2))
         words = [sys.executable, "-m", "memr3", "install", agent, "--db", self.home / "memory.db"]
+        words += ["--no-embeddings"]  # so that nothing is downloaded
         subprocess.run(words, env=self.env, cwd=self.home, stdin=subprocess.DEVNULL, check=True)
 
     def run(self, agent, folder, prompt, *steps, flags=()):

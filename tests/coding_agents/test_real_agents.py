@@ -102,7 +102,9 @@ def test_the_real_agents_share_a_projects_memory(desk):
     agents.run("gemini", desk.shop, LONG, shell("gemini", "true"), "Filled.", flags=again["gemini"])
     server.tokens = 10
     for agent, flags in again.items():
-        last = agents.run(agent, desk.shop, f"Resume {agent}.", f"Resumed {agent}.", flags=flags)[-1]
+        last = agents.run(agent, desk.shop, f"Resume {agent}.", f"Resumed {agent}.", flags=flags)[
+            -1
+        ]
         assert all(rule in last for rule in RULES.values())
 
     server.shutdown()

@@ -37,6 +37,7 @@ def install(
     location = store.location
     flags = ["--db", str(location.absolute() if isinstance(location, Path) else location)]
     flags += [] if store.user is None else ["--user", user_name(store.user)]
+    flags += ["--no-embeddings"] * store.no_embeddings
     if not (remove or dry_run):
         set_up(agent, flags, dry_run=True)  # so that bad settings leave no store behind
         with store.open_storage(create=True):  # a hook could not report a bad one

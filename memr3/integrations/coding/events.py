@@ -52,7 +52,8 @@ class Event:
         session.place = place(project_of(folder), branch_of(folder))
 
     def handle(self, location: str | Path, inject: Callable[[str], None]) -> None:
-        if self._get("agent_id"):  # a subagent's task is not the user's
+        known = START, self._agent.prompt_event, self._agent.reply_event
+        if self.name not in known or self._get("agent_id"):  # a subagent's task is not the user's
             return
         with self._attempt():  # first, so that its log is read later if the store fails now
             self._sessions.save(self._session)

@@ -50,6 +50,7 @@ class Hook:
             location = store_location(parser.parse_known_args(self._arguments)[0].db)
             self._folder = folder = folder_of(location)
             parser.add_argument("--user", default=os.environ.get("MEMR3_USER") or None)
+            parser.add_argument("--no-embeddings", action="store_true")  # it uses none anyway
             parser.add_argument("agent", choices=AGENTS)
             flags = parser.parse_args(self._arguments)
             from memr3.integrations.coding.events import Event
