@@ -1,5 +1,6 @@
 """Two invented projects, and sessions that send Claude Code's events and write its log."""
 
+import io
 import json
 import uuid
 from datetime import UTC, datetime
@@ -21,7 +22,7 @@ class Desk:
 
     def send(self, agent, event):
         """Run the hook in this process, and return what it adds to the context."""
-        (hook := Hook([agent, "--db", str(self.db)])).run(json.dumps(event).encode())
+        (hook := Hook([agent, "--db", str(self.db)])).run(io.BytesIO(json.dumps(event).encode()))
         return hook.output.get("hookSpecificOutput", {}).get("additionalContext", "")
 
     def session(self, folder=None):

@@ -1,5 +1,6 @@
 """What the hook adds and stores, and that nothing makes it break the agent."""
 
+import io
 import json
 import sqlite3
 import subprocess
@@ -162,7 +163,7 @@ def test_what_a_locked_store_missed_is_taken_from_the_log(desk, monkeypatch):
         other.execute("BEGIN IMMEDIATE")
         assert "Always use pnpm." in (session := desk.session()).start()
         session.turn("Use port 8443.", ("make", None), "Port set.")
-    assert len(desk.said()) == 2 and "busy" in desk.failures
+    assert len(desk.said()) == 2 and "still using the store" in desk.failures
     assert "Port set." in desk.session().start()
     assert len(desk.said()) == 5
 
@@ -187,7 +188,7 @@ def test_a_log_past_the_limit_is_left_to_import(desk, monkeypatch):
     ],
 )
 def test_bad_input_is_logged(desk, arguments, event, cause):
-    (hook := Hook(["--db", str(desk.db), *arguments])).run(event)
+    (hook := Hook(["--db", str(desk.db), *arguments])).run(io.BytesIO(event))
     assert (hook.output, cause in desk.failures) == ({}, True)
 
 

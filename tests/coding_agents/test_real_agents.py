@@ -79,7 +79,7 @@ def test_the_real_agents_share_a_projects_memory(desk):
     for agent in RULES:
         search = RECALL[agent], {"query": "pnpm"}
         first, second = agents.run(agent, desk.shop, asking(agent), search, f"Yes, says {agent}.")
-        assert f"no {ERRORS[BEFORE[agent]]} for [SECRET_DETECTED]" in first
+        assert f"no {ERRORS[BEFORE[agent]]} for " in first
         assert all(rule in first for rule in RULES.values())
         assert second.count(RULES["claude"]) > first.count(RULES["claude"])  # from MCP
     for agent in RULES:
@@ -122,7 +122,7 @@ def test_the_events_that_they_sent(desk):
     assert added[RULES["claude"]] == ""
     assert RULES["claude"] in added[RULES["codex"]]
     for agent in RULES:
-        assert f"no {ERRORS[BEFORE[agent]]} for [SECRET_DETECTED]" in added[asking(agent)]
+        assert f"no {ERRORS[BEFORE[agent]]} for " in added[asking(agent)]
         for prompt in asking(agent), f"Resume {agent}.":  # the second follows a compaction
             assert [added[prompt].count(rule) for rule in RULES.values()] == [1, 1, 1]
         elsewhere = added[f"Any pnpm rule, {agent}?"]

@@ -20,7 +20,7 @@ KEY = "ghp_" + "a1B2" * 9
         ("use {} now", "AKIA" + "A1B2" * 4),
         ("use {} now", "AIza" + "a1B2c" * 7),
         ("use {} now", "xoxb-" + "1234567890-" * 2 + "a1B2" * 6),
-        ("use {} now", "hf_" + "aB" * 17),
+        ("HF_TOKEN={} make", "hf_" + "aB" * 17),
         ("use {} now", "npm_" + "a1B2" * 9),
         ("use {} now", "glpat-" + "a1B2" * 5),
         ("key:\n{}\nthanks", f"{BEGIN}\n{BODY}\n{END}"),

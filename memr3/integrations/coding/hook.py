@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
-from typing import NoReturn
+from typing import BinaryIO, NoReturn
 
 from memr3.core.arguments import user_name
 from memr3.core.errors import InputError
@@ -43,12 +43,13 @@ class Hook:
         self._folder: Path | None = None
         self.output: dict[str, object] = {}
 
-    def run(self, event: bytes) -> None:
+    def run(self, stdin: BinaryIO) -> None:
         with self.attempt():
             parser = _Parser(add_help=False, allow_abbrev=False)
             parser.add_argument("--db", default=os.environ.get("MEMR3_DB") or None)
             location = store_location(parser.parse_known_args(self._arguments)[0].db)
             self._folder = folder = folder_of(location)
+            event = stdin.read()  # before a bad flag ends it, or the agent's write could fail
             parser.add_argument("--user", default=os.environ.get("MEMR3_USER") or None)
             parser.add_argument("--no-embeddings", action="store_true")  # it uses none anyway
             parser.add_argument("agent", choices=AGENTS)
@@ -88,14 +89,9 @@ def main(arguments: list[str]) -> NoReturn:
     # A vocabulary of tokens, and a thread for each core, take longer to start than they save.
     os.environ.update(TIKTOKEN_CACHE_DIR="", OPENBLAS_NUM_THREADS="1")
     hook = Hook(arguments)
-
-    def work() -> None:
-        with hook.attempt():
-            hook.run(sys.stdin.buffer.read())
-
-    worker = threading.Thread(target=work, daemon=True)
-    worker.start()
     try:
+        worker = threading.Thread(target=hook.run, args=[sys.stdin.buffer], daemon=True)
+        worker.start()
         worker.join(SECONDS)
         if worker.is_alive():
             hook.log(f"stopped after {SECONDS} seconds. The rest is taken from the log later.")
