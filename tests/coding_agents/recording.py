@@ -8,6 +8,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 EVENTS = ROOT / "tests/fixtures/agent-events.jsonl"
+KEY = "sk-ant-" + "made-up-" * 4  # kept out of the recording, or scanners would report it
 _LONGEST = 400  # characters. Longer texts are the agents' own prompts, or what the hook added.
 
 
@@ -15,7 +16,7 @@ def keep(recorded, home):
     """Each line has an event, and the lines that its log has gained since the last event."""
     names = {str(home): "$HOME", re.sub(r"[^a-zA-Z0-9]", "-", str(home)): "-home"}
     names |= {_hash(home / name): f"$HASH_{name}" for name in ("shop", "blog")}
-    names |= {sys.executable: "python", str(ROOT): "$CHECKOUT"}
+    names |= {sys.executable: "python", str(ROOT): "$CHECKOUT", KEY: "$KEY"}
     text, logs = recorded.read_text(), {}
     for old, new in names.items():
         text = text.replace(old, new)
@@ -30,7 +31,7 @@ def keep(recorded, home):
 
 def replay(desk):
     """Yield each agent and event, with what the hook adds for it."""
-    text = EVENTS.read_text().replace("$HOME", str(desk.home))
+    text = EVENTS.read_text().replace("$HOME", str(desk.home)).replace("$KEY", KEY)
     for folder in desk.shop, desk.blog:
         text = text.replace(f"$HASH_{folder.name}", _hash(folder))
     for entry in map(json.loads, text.splitlines()):

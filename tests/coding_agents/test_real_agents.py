@@ -21,8 +21,7 @@ BEFORE = {"claude": "gemini", "codex": "claude", "gemini": "codex"}  # whose err
 SHELL = {"claude": "Bash", "codex": "exec_command", "gemini": "run_shell_command"}
 RECALL = {"claude": "mcp__memr3__recall", "codex": "mcp__memr3.recall"}
 RECALL["gemini"] = "mcp_memr3_recall"
-# Shaped like a key, and no service's. The shell joins it, so that the recording holds none.
-FAILING = "echo Error: no {} for sk-ant-api03-$(printf %040d 7) >&2; exit 3"
+FAILING = f"echo Error: no {{}} for {recording.KEY} >&2; exit 3"
 LONG = "Go on with " + "all of it, " * 30 + "please."  # so that a summary is shorter
 
 
@@ -38,10 +37,11 @@ def check_store(desk):
     """Every prompt and reply once, in its project; nothing injected; an import adds nothing."""
     said = desk.said()
     assert (desk.failures, len(said)) == ("", len(set(said)) + 2)  # two MCP calls are named alike
-    assert not [text for _, text in said if "Memory from" in text or "0000007" in text]
+    assert not [text for _, text in said if "Memory from" in text or recording.KEY in text]
     for agent, rule in RULES.items():
         at = said.index(("user", rule))
-        record = f"Ran `{FAILING}`: failed with exit code 3.\nError: no {{}} for [SECRET_DETECTED]"
+        record = f"Ran `{FAILING}`: failed with exit code 3.\nError: no {{}} for {recording.KEY}"
+        record = record.replace(recording.KEY, "[SECRET_DETECTED]")
         assert said[at + 1 : at + 3] == [
             ("tool", record.replace("{}", ERRORS[agent])),
             ("assistant", f"Noted by {agent}."),

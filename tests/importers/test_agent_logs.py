@@ -113,6 +113,28 @@ def test_codex_gives_each_turn_once_however_it_is_logged(load, shapes):
     assert (len(set(got.ids)), got.sessions) == (4, ["codex-s"])
 
 
+@pytest.mark.parametrize(
+    ("output", "outcome"),
+    [
+        ("Process exited with code 0\nOutput:\nA file's text", "succeeded."),
+        ("Process exited with code 2\nOutput:\nNo rule", "failed with exit code 2.\nNo rule"),
+        (json.dumps({"output": "No", "metadata": {"exit_code": 1}}), "failed with exit code 1.\nNo"),
+        ("exec command rejected by user", "returned."),
+    ],
+)
+def test_a_codex_command_succeeded_only_if_its_log_says_so(load, output, outcome):
+    call = {"call_id": "c", "name": "shell", "arguments": '{"command": ["bash", "-lc", "make"]}'}
+    got = load(
+        jsonl(
+            codex("session_meta", id="s", cwd="/p", git={"branch": "main"}),
+            codex("response_item", type="function_call", **call),
+            codex("response_item", type="function_call_output", call_id="c", output=output),
+        )
+    )
+    assert got.said == [("tool", f"Ran `make`: {outcome}")]
+    assert got.messages[0].metadata == {"project": "/p", "branch": "main"}
+
+
 def test_codexs_first_layout_leaves_out_injected_context(load):
     turns = [item("user", "<environment_context>x</environment_context>"), item("user", "Go")]
     got = load(jsonl({"id": "s"}, {"record_type": "state"}, *(t["payload"] for t in turns)))

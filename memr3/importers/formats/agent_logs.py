@@ -223,7 +223,7 @@ class _CodexTools:
                 output = f"Exit code: {old['metadata']['exit_code']}\n{old['output']}"
             name, given = as_text(call.get("name")), first(call, "arguments", "input", "action")
             failed = output.startswith(f"{name} ") and " failed" in output[:60]
-            return id_, tool_record(name, given, output, failed, folder)
+            return id_, tool_record(name, given, output, failed or None, folder)
         return None
 
 

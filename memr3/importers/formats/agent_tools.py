@@ -24,8 +24,11 @@ _COMPLAINT = re.compile(r"error|\berr\b|err_|exception|fail|fatal|panic|denied|n
 _MOST_READ, _MOST_LINES, _MOST_FILES, _LONGEST = 50_000, 3, 10, 300
 
 
-def tool_record(name: str, arguments: Any, output: str, failed: bool, folder: str) -> str:
-    """Return "Ran `make`: failed with exit code 2." and the error, or "Edit a.py: succeeded."."""
+def tool_record(name: str, arguments: Any, output: str, failed: bool | None, folder: str) -> str:
+    """Return "Ran `make`: failed with exit code 2." and the error, or "Edit a.py: succeeded.".
+
+    `failed` is None if the log does not say.
+    """
     with suppress(ValueError):
         arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
     fields = as_dict(arguments)
@@ -39,7 +42,7 @@ def tool_record(name: str, arguments: Any, output: str, failed: bool, folder: st
     inside = [p.removeprefix(f"{folder}/") if folder else p for p in paths[:_MOST_FILES]]
     action = _short(f"{'apply_patch' if command else name} {', '.join(inside)}")
     if not (failed or _exit_code(output)):
-        return f"{action}: succeeded."
+        return f"{action}: {_no_failure(output, failed)}"
     # After its first line, the error of an edit quotes the file.
     return "\n".join([f"{action}: failed.", *map(_short, _lines(output)[:1])])
 
@@ -50,14 +53,19 @@ def _command(given: Any) -> str:
     return words[2] if is_script else shlex.join(words) or as_text(given)
 
 
-def _outcome_of_command(output: str, failed: bool) -> str:
+def _outcome_of_command(output: str, failed: bool | None) -> str:
     if not ((code := _exit_code(output)) or failed):
-        return "started." if "\nProcess running with session" in output[:200] else "succeeded."
+        return _no_failure(output, failed)
     lines = _lines(output)
     # A test runner or a traceback has much to say before it names the error.
     error = [*dict.fromkeys(filter(_COMPLAINT.search, lines))] or lines
     outcome = f"failed with exit code {code}." if code else "failed."
     return "\n".join([outcome, *map(_short, error[:_MOST_LINES])])
+
+
+def _no_failure(output: str, failed: bool | None) -> str:
+    """A call that was refused, or is still running, has no exit code."""
+    return "returned." if failed is None and not _EXIT.search(output) else "succeeded."
 
 
 def _exit_code(output: str) -> int:
