@@ -4,8 +4,8 @@ import json
 import os
 import shlex
 import shutil
-import sys
 import subprocess
+import sys
 from pathlib import Path
 
 from memr3.integrations.coding.agents import AGENTS, START

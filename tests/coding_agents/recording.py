@@ -3,12 +3,14 @@
 import json
 import re
 import sys
+from datetime import UTC, datetime
 from hashlib import sha256
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 EVENTS = ROOT / "tests/fixtures/agent-events.jsonl"
 KEY = "sk-ant-" + "made-up-" * 4  # kept out of the recording, or scanners would report it
+_TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z")
 _LONGEST = 400  # characters. Longer texts are the agents' own prompts, or what the hook added.
 
 
@@ -24,7 +26,8 @@ def keep(recorded, home):
         for entry in map(json.loads, text.splitlines()):
             path, lines = entry["event"].get("transcript_path"), entry["log"].split("\n")[:-1]
             old, logs[path] = logs.get(path, []), lines
-            assert lines[: len(old)] == old
+            if lines[: len(old)] != old:  # as when Gemini CLI resumes
+                old, entry["is_log_new"] = [], True
             new = [_trimmed(json.loads(line)) for line in lines[len(old) :]]
             print(json.dumps(entry | {"log": [*filter(None, new)]}), file=file)
 
@@ -37,8 +40,9 @@ def replay(desk):
     for entry in map(json.loads, text.splitlines()):
         if entry["log"]:
             (log := Path(entry["event"]["transcript_path"])).parent.mkdir(0o700, True, True)
-            with log.open("a") as file:
-                file.writelines(f"{json.dumps(line)}\n" for line in entry["log"])
+            with log.open("w" if entry.get("is_log_new") else "a") as file:
+                now = datetime.now(UTC).isoformat()  # the hook and the agent share a clock
+                file.writelines(f"{_TIME.sub(now, json.dumps(line))}\n" for line in entry["log"])
         yield entry["agent"], entry["event"], desk.send(entry["agent"], entry["event"])
 
 

@@ -36,7 +36,8 @@ def asking(agent):
 def check_store(desk):
     """Every prompt and reply once, in its project; nothing injected; an import adds nothing."""
     said = desk.said()
-    assert (desk.failures, len(said)) == ("", len(set(said)) + 2)  # two MCP calls are named alike
+    typed = [one for one in said if one[0] != "tool"]
+    assert (desk.failures, len(said), len(typed), len(set(typed))) == ("", 42, 32, 32)
     assert not [text for _, text in said if "Memory from" in text or recording.KEY in text]
     for agent, rule in RULES.items():
         at = said.index(("user", rule))
@@ -53,13 +54,9 @@ def check_store(desk):
     }
     with desk.open() as memory:
         for agent in RULES:
-            logs = [*files_of(agent).logs.rglob("*.jsonl")]
-            reports = [memory.import_file(log) for log in logs if "assistant" in _roles(log)]
+            logs = files_of(agent).logs.rglob("*.jsonl")
+            reports = [memory.import_file(log) for log in logs if f" {agent}." in log.read_text()]
             assert reports and [report.added for report in reports] == [0] * len(reports)
-
-
-def _roles(log):
-    return log.read_text().replace('"gemini"', '"assistant"')
 
 
 @pytest.mark.real_agents

@@ -118,7 +118,10 @@ def test_codex_gives_each_turn_once_however_it_is_logged(load, shapes):
     [
         ("Process exited with code 0\nOutput:\nA file's text", "succeeded."),
         ("Process exited with code 2\nOutput:\nNo rule", "failed with exit code 2.\nNo rule"),
-        (json.dumps({"output": "No", "metadata": {"exit_code": 1}}), "failed with exit code 1.\nNo"),
+        (
+            json.dumps({"output": "No", "metadata": {"exit_code": 1}}),
+            "failed with exit code 1.\nNo",
+        ),
         ("exec command rejected by user", "returned."),
     ],
 )
