@@ -70,7 +70,7 @@ QUESTIONS = [  # each with words that the hook must have added by then
     ("blog", "which package manager do we use?", "we use npm"),
     ("blog", "what runs the tests?", "npx jest"),
     ("blog", "which file had that bug with the rss dates?", "lib/feed.js"),
-    ("blog", "seen this before? Cannot read properties of undefined (reading 'id')", "front matter"),
+    ("blog", "seen this? Cannot read properties of undefined (reading 'id')", "front matter"),
     ("blog", "why did we choose eleventy?", "shortcodes"),
     ("blog", "where did we leave off?", "localStorage is next"),
 ]

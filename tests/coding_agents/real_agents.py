@@ -51,8 +51,10 @@ _GEMINI = {
 _COMMANDS = {
     "claude": ["--allowedTools", "Bash,Write,Read,mcp__memr3", "--permission-mode=default", "-p"],
     # No one is there to trust the hooks, or to approve the script's commands.
-    "codex": ["exec", "--dangerously-bypass-hook-trust", "--sandbox", "danger-full-access"]
-    + ["--config", "mcp_servers.memr3.required=true"],  # or it would not wait for the server
+    "codex": [
+        *("exec", "--dangerously-bypass-hook-trust", "--sandbox", "danger-full-access"),
+        *("--config", "mcp_servers.memr3.required=true"),  # or it would not wait for the server
+    ],
     "gemini": ["--yolo"],
 }
 

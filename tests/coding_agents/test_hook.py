@@ -161,7 +161,8 @@ def test_what_a_locked_store_missed_is_taken_from_the_log(desk, monkeypatch):
     desk.session().turn("Always use pnpm.", "OK.")
     with closing(sqlite3.connect(desk.db, isolation_level=None)) as other:
         other.execute("BEGIN IMMEDIATE")
-        assert "Always use pnpm." in (session := desk.session()).start()
+        session = desk.session()
+        assert "Always use pnpm." in session.start()
         session.turn("Use port 8443.", ("make", None), "Port set.")
     assert len(desk.said()) == 2 and "still using the store" in desk.failures
     assert "Port set." in desk.session().start()
