@@ -1,9 +1,9 @@
 """A whole process of a coding agent's hook."""
 
 import json
-import resource
 import subprocess
 import sys
+import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,13 +15,11 @@ MESSAGES, PROJECTS, RUNS = 20_000, 4, 11
 _SPEAKERS = "user", "tool", "tool", "tool", "assistant"
 
 
-def cpu_seconds(*arguments, given=""):
-    """Its own and the system's, since other work on the machine would blur a clock's."""
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+def timed(*arguments, given=""):
+    start = time.perf_counter()
     done = subprocess.run([sys.executable, *arguments], input=given, capture_output=True, text=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
     assert (done.returncode, done.stderr) == (0, ""), done.stderr
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, done.stdout
+    return time.perf_counter() - start, done.stdout
 
 
 def events():
@@ -46,12 +44,10 @@ def events():
             event |= {"prompt": " ".join(turn["text"].split()[:8]), "last_assistant_message": "OK"}
             for kind, taken in ours.items():
                 given = json.dumps(event | {"hook_event_name": kind})
-                seconds, said = cpu_seconds(
-                    "-m", "memr3", "hook", "claude", "--db", db, given=given
-                )
+                seconds, said = timed("-m", "memr3", "hook", "claude", "--db", db, given=given)
                 assert kind != "SessionStart" or "additionalContext" in said
                 taken.append(seconds)
-            theirs.append(cpu_seconds("-c", "import langgraph.graph")[0])
+            theirs.append(timed("-c", "import langgraph.graph")[0])
     for kind, taken in ours.items():
-        what = f"`memr3 hook`, {kind}, at {MESSAGES:,} (CPU)"
+        what = f"`memr3 hook`, {kind}, at {MESSAGES:,}"
         row(what, np.array(taken[1:]), "`import langgraph.graph`", np.array(theirs[1:]))

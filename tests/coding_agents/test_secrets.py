@@ -1,6 +1,7 @@
 """Masks. Every key here is made up, and joined from parts so that no scanner takes it for one."""
 
 import pytest
+from langchain_core.messages import ToolMessage
 
 from memr3.text.credentials import MASK, masked
 
@@ -51,14 +52,16 @@ def test_other_text_stays(text):
     assert masked(text) == text
 
 
-def test_a_tools_call_and_result_are_masked_and_counted_but_not_a_chat(desk):
+def test_a_tools_call_and_result_are_masked_and_counted(desk):
     call = {"id": "c", "function": {"name": "log_in", "arguments": f'{{"key": "{KEY}"}}'}}
     turns = [
         {"role": "assistant", "tool_calls": [call]},
         {"role": "tool", "tool_call_id": "c", "content": f"Your key is {KEY}"},
+        {"type": "function_call_output", "call_id": "c", "output": f"Again: {KEY}"},
+        ToolMessage([{"type": "text", "text": f"In a block: {KEY}"}], tool_call_id="c"),
     ]
     with desk.open() as memory:
-        assert memory.add(turns).secrets == 2
+        assert memory.add(turns).secrets == 4
         assert KEY not in str(memory.messages())
 
 

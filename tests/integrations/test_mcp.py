@@ -95,6 +95,14 @@ def test_remember_recall_ask_and_forget(call, db):
     assert "aquarium" not in call("ask", question="Where does Rita work?")["text"]
 
 
+def test_with_a_project_it_reaches_no_other(tmp_path):
+    with Memory(db := tmp_path / "memory.db", embeddings=None) as memory:
+        memory.add({"text": "Use npm.", "metadata": {"project": "/blog"}})
+    with serving("--db", db, "--project", tmp_path) as call:
+        call("remember", text="Use pnpm, not npm.")
+        assert texts(call("recall", query="npm")) == texts(call("list")) == ["Use pnpm, not npm."]
+
+
 def test_standing(call):
     id_ = call("remember", text="I am allergic to sesame.")["id"]
     assert "I am allergic to sesame." in texts(call("standing"))

@@ -30,7 +30,7 @@ def install(
     ] = None,
     dry_run: DryRun = False,
 ) -> None:
-    """Give a coding agent memory: add the hooks and the MCP server to its settings."""
+    """Add memr3's hooks and MCP server to a coding agent."""
     from memr3.integrations.coding.agents import AGENTS, files_of
     from memr3.integrations.coding.install import set_up
 
@@ -90,14 +90,14 @@ def hook(
     db: Db = None,
     user: Annotated[str | None, Option(envvar="MEMR3_USER", help="Whose memory.")] = None,
 ) -> None:
-    """What a coding agent runs: it reads one event as JSON on standard input."""
+    """Handle a coding agent's event, as JSON on standard input."""
     raise AssertionError("`main` runs the hook before typer is loaded. This gives only its help.")
 
 
 def mask(
     store: StoreFlags, user: OneUser = None, dry_run: DryRun = False, as_json: Json = False
 ) -> None:
-    """Mask the API tokens, private keys and passwords in URLs that the store holds."""
+    """Mask stored API tokens, private keys and passwords in URLs."""
     with store.open() as memory:
         if user is not None:
             require_names(memory, user)
