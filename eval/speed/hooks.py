@@ -11,7 +11,7 @@ import numpy as np
 import synthetic
 from timing import row
 
-MESSAGES, PROJECTS, RUNS = 20_000, 4, 11
+MESSAGES, RUNS = 20_000, 11  # all in one project, which is the slowest case
 _SPEAKERS = "user", "tool", "tool", "tool", "assistant"
 
 
@@ -29,7 +29,7 @@ def events():
             memory.add(
                 turn
                 | {"speaker": _SPEAKERS[n % 5]}
-                | {"metadata": {"project": str(folder / str(n // 30 % PROJECTS)), "branch": "main"}}
+                | {"metadata": {"project": str(folder / "0"), "branch": "main"}}
                 for n, turn in enumerate(synthetic.messages(MESSAGES))
             )
         ours, theirs = {"SessionStart": [], "UserPromptSubmit": [], "Stop": []}, []

@@ -12,6 +12,7 @@ import pytest
 from memr3 import Memory
 from memr3.integrations.coding import events
 from memr3.integrations.coding.hook import Hook
+from memr3.notes.standing import turns
 from tests.coding_agents import history
 from tests.coding_agents.support import Desk
 
@@ -28,9 +29,9 @@ def process(desk, *arguments, program=("-m", "memr3")):
 def lived_in(tmp_path_factory):
     desk = Desk(tmp_path_factory.mktemp("history").resolve())
     for folder, sessions in (desk.shop, history.SHOP), (desk.blog, history.BLOG):
-        for turns in sessions:
+        for its_turns in sessions:
             session = desk.session(folder)
-            for turn in turns:
+            for turn in its_turns:
                 session.turn(*turn)
     return desk
 
@@ -86,11 +87,11 @@ def test_what_is_added_is_within_every_agents_limit(desk, filler):
     with desk.open() as memory:
         place = {"metadata": {"project": str(desk.shop)}, "session": "old"}
         speakers = ["user", "tool", "assistant"] * 8
-        turns = [
+        said = [
             {"text": f"Always use the cache {n}. {filler * 300}", "speaker": speaker} | place
             for n, speaker in enumerate(speakers)
         ]
-        memory.pin(memory.add(turns).ids[:9])
+        memory.pin(memory.add(said).ids[:9])
     for added in desk.session().start(), desk.session().prompt("Always use the cache 16?"):
         assert 1000 < len(added.encode()) < 10_000
 
@@ -234,3 +235,18 @@ def test_sessions_run_at_once_and_load_no_model(desk):
     desk.session().start()  # which takes up what a slow machine left
     with Memory(desk.db, embeddings=None) as memory:
         assert len(memory.messages()) == 4
+
+
+def test_a_long_project_is_scored_once_and_again_after_a_change(desk, monkeypatch):
+    scored, score = [], turns.lasting
+    monkeypatch.setattr(turns, "lasting", lambda texts: scored.extend(texts) or score(texts))
+    said = ["Always use pnpm, never npm.", *(f"rename file {n}" for n in range(1000))]
+    with desk.open() as memory:
+        place = {"speaker": "user", "session": "s", "metadata": {"project": str(desk.shop)}}
+        ids = memory.add({"text": text} | place for text in said).ids
+        assert all("Always use pnpm" in desk.session().start() for _ in range(2))
+        assert len(scored) == 1001 + 800
+        assert "pnpm" not in desk.session(desk.blog).start()
+        left_out = next(n for n, text in enumerate(said) if text not in scored[1001:])
+        memory.correct(ids[left_out], "Always indent with tabs, never spaces.")
+    assert "indent with tabs" in desk.session().start()

@@ -45,8 +45,7 @@ class Context:
 
     def __init__(self, access: Access, user: str, session: Session) -> None:
         self._access, self._user, self._session = access, user, session
-        self._where = {"project": session.place["project"]}
-        self._within = Filter.of(where=self._where)
+        self._within = Filter.of(where={"project": session.place["project"]})
         self._own = frozenset([session.name, *session.parents])
 
     def opening(self) -> str:
@@ -54,9 +53,8 @@ class Context:
         pins = self._pins()
         left_off = self._part(_LEFT_OFF, self._read(lambda t: t.last(self._own)), _LEFT_OFF_ROOM)
         commands = self._part(_COMMANDS, self._read(Turns.usual_commands), _COMMANDS_ROOM)
-        within = Filter.of(speaker="user", where=self._where)
         ledger = from_sources(
-            self._access, self._user, within, None, lambda s: s.ledger(whole=True)
+            self._access, self._user, self._within, None, lambda s: s.ledger(whole=True)
         )
         lines = ledger.select(_STANDING_TOKENS) if ledger else []
         standing = self._part(_STANDING, lines[::-1], _STANDING_ROOM)

@@ -126,9 +126,9 @@ def from_sources(
 ) -> T | None:
     """Return what `work` makes of a user's sources, or None if there is no such user."""
 
-    def run(view: UserView) -> tuple[T, str | None, User]:
+    def run(view: UserView) -> tuple[T, dict[str, str] | None, User]:
         sources = Sources(view, within, me)
-        return work(sources), sources.scan.take_bookmark(), view.user
+        return work(sources), sources.scan.take_bookmark(view.user), view.user
 
     if (found := access.view(name, run)) is None:
         return None

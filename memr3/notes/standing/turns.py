@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from memr3.core.filters import Filter
+from memr3.core.messages import fingerprint
 from memr3.memory import snippets
 from memr3.memory.storage.protocol import (
     BOOKMARK,
@@ -107,17 +108,25 @@ class Scan:
                 break
         return sorted(self._turns.values(), key=lambda turn: turn.message.place)
 
-    def take_bookmark(self) -> str | None:
+    def take_bookmark(self, user: User) -> dict[str, str] | None:
         """Return a bookmark for `save_bookmark`, if enough was scored since the last."""
-        if self._within or self._unsaved < _BOOKMARK_EVERY:
+        if self._within != Filter(where=self._within.where) or self._unsaved < _BOOKMARK_EVERY:
             return None
         self._unsaved, oldest = 0, self._oldest and self._oldest.key
-        return json.dumps([self._whose, self._last, oldest, self._is_done, sorted(self._turns)])
+        name, whose = self._bookmark(user)
+        return {name: json.dumps([whose, self._last, oldest, self._is_done, sorted(self._turns)])}
+
+    def _bookmark(self, user: User) -> tuple[str, str]:
+        """Return its name and what it holds for. A project's lasts only until a message changes."""
+        if not self._within:
+            return _NAME, self._whose
+        return f"{_NAME} {fingerprint(repr(self._within))}", f"{self._whose} {user.epoch}"
 
     def _resume(self, snapshot: Snapshot, user: User) -> None:
-        if saved := snapshot.marks(user, BOOKMARK).get(_NAME):
+        name, ours = self._bookmark(user)
+        if saved := snapshot.marks(user, BOOKMARK, [name]).get(name):
             whose, last, oldest, is_done, keys = json.loads(saved)
-            if whose == self._whose and not self._within:
+            if whose == ours:
                 self._last, self._is_done = last, is_done
                 self._oldest = next(snippets.by_key(snapshot, user, [oldest or 0]), None)
                 self._take(snippets.by_key(snapshot, user, keys))
@@ -145,9 +154,9 @@ class Scan:
             self._turns = {t.message.key: t for t in turns[:_LATEST] + older[:_LIKELIEST]}
 
 
-def save_bookmark(bookmark: str, as_of: User, tx: Transaction, user: User) -> None:
+def save_bookmark(bookmark: dict[str, str], as_of: User, tx: Transaction, user: User) -> None:
     if (user.key, user.epoch) == (as_of.key, as_of.epoch):  # else a message may have changed
-        tx.save_marks(user, BOOKMARK, {_NAME: bookmark})
+        tx.save_marks(user, BOOKMARK, bookmark)
 
 
 def score_again(tx: Transaction, name: str, id_: str) -> None:
