@@ -140,7 +140,7 @@ class LayeredLoop:
     The layer lives in a copy in RAM, so the store that other methods share stays as it is.
     """
 
-    round_tokens, pool = Memory.round_tokens, Memory.pool
+    round_tokens, pool, supports = Memory.round_tokens, Memory.pool, Memory.supports
 
     def __init__(self, variant: Variant, haystack: Haystack) -> None:
         self._haystack, layer = haystack, variant.method
