@@ -1,4 +1,4 @@
-"""Each backend alone and with the loop, at equal tokens, on LoCoMo's first conversation.
+"""Each backend alone and with the loop, at the same budget, on LoCoMo's first conversation.
 
 It prints the backends' figures of docs/results.md, or with --all a row for every adapter.
 PostgreSQL's needs DATABASE_URL. `make compare-backends DATA=locomo10.json` starts a server for it.
@@ -151,9 +151,12 @@ DISTINCT = ["function", "langgraph-words", "langchain", "several", "rag"]
 
 def row(name, data, limit):
     label, retriever = BACKENDS[name]
-    options = {"methods": ["memr3"], "token_budget": TOKENS, "limit": limit}
-    [loop] = evaluate("locomo", data=data, retriever=retriever, **options).summary
-    alone, gain = loop["equal_tokens"], loop["versus_equal_tokens"]
+    options = {"token_budget": TOKENS, "limit": limit, "equal_tokens": False}
+    found = evaluate(
+        "locomo", data=data, methods=["single", "memr3"], retriever=retriever, **options
+    )
+    alone, loop = found.summary
+    gain = loop["versus_first"]
     if failed := loop["failed"] + alone["failed"]:
         sys.exit(f"{label} failed on {failed} questions.")
     low, high = gain["all_evidence_ci"] or (0, 0)

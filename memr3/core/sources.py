@@ -34,6 +34,8 @@ def source_of(snippet: "Snippet", place: int = 0) -> str | None:
     if name or heading:
         heading = _heading_at(snippet.text, place) or (heading or "").strip("/")
     page = _page(metadata)
+    if not (document_of(snippet) or page or heading):  # a title alone may be a chat's
+        return None
     parts = name, page and f"page {page}", heading and f"under {heading}"
     return ", ".join(one_line(part)[:_LONGEST] for part in parts if part) or None
 

@@ -59,7 +59,7 @@ def _context(variant: Variant, whole: int, per_message: float) -> tuple[float, f
     hit = CHUNK_TOKENS if variant.retriever in CHUNKED else per_message
     if variant.k is None and not variant.loops:
         return most, most
-    by_tokens = not variant.k and variant.retriever == "store" and variant.method != "memr3-paper"
+    by_tokens = not variant.k and variant.method != "memr3-paper"
     one_round = ONE_ROUND_TOKENS if by_tokens else (variant.k or DEFAULT_K) * hit
     return min(one_round, most), min(one_round * (variant.max_rounds or 1), most)
 

@@ -2,7 +2,7 @@
 
 import pytest
 from langchain_core.documents import Document
-from langchain_core.vectorstores import InMemoryVectorStore
+from langchain_core.vectorstores import InMemoryVectorStore, VectorStore
 from langgraph.store.memory import InMemoryStore
 from langgraph.store.sqlite import SqliteStore
 
@@ -27,6 +27,26 @@ def filled(store):
 def langchain(request):
     documents = [Document(text, metadata=metadata) for text, metadata in NOTES.items()]
     return InMemoryVectorStore.from_documents(documents, EMBEDDINGS)
+
+
+def langchain_retriever(request):
+    return langchain(request).as_retriever(search_kwargs={"k": 1})
+
+
+class Unfiltered(VectorStore):
+    """A vector store whose filters memr3 does not know."""
+
+    from_texts = None
+
+    def __init__(self, store):
+        self._store = store
+
+    def similarity_search(self, query, k=4):
+        return self._store.similarity_search(query, k)
+
+
+def other_retriever(request):
+    return Unfiltered(langchain(request)).as_retriever()
 
 
 def langgraph(request):
@@ -102,6 +122,8 @@ CASES = {
     ("build", "refused"),
     [
         (langchain, set()),
+        (langchain_retriever, set()),
+        (other_retriever, {"speaker"}),
         (langgraph, set()),
         (langgraph_sqlite, set()),
         (llamaindex, {"not", "odd key"}),
@@ -121,10 +143,17 @@ def test_a_filter_comes_before_the_top_hits_or_is_refused(request, build, refuse
             assert set(texts(search(backend, k=2, **filters))) == expected, name
 
 
-def test_a_retriever_refuses_where(request):
-    for backend in langchain(request).as_retriever(), llamaindex(request).as_retriever():
+def test_a_retriever_that_cannot_be_filtered_refuses_where(request):
+    diverse = Unfiltered(langchain(request)).as_retriever(search_type="mmr")
+    for backend in diverse, llamaindex(request).as_retriever():
         with pytest.raises(UnsupportedError, match="cannot filter by where"):
             search(backend, where={"n": 3})
+
+
+def test_where_keeps_a_retrievers_own_filter(request):
+    own = {"filter": lambda document: document.page_content != WALK}
+    retriever = langchain(request).as_retriever(search_kwargs=own)
+    assert texts(search(retriever, where={"n": {"$gte": 3}})) == [TRAM]
 
 
 def test_rag_refuses_a_key_that_differs_within_a_chunk(tmp_path):

@@ -100,7 +100,8 @@ def test_ends(run, answer):
     assert rounds <= limits["max_rounds"]
     in_a_row = [len(list(same)) for action, same in groupby(actions) if action == "reflect"]
     assert max(in_a_row, default=0) <= limits["max_reflections"]
-    assert all(len(step.snippets) <= (limits["k"] or 5) for step in answer.steps)
+    if most := limits["k"] or (run.paper and 5):
+        assert all(len(step.snippets) <= most for step in answer.steps)
     assert answer.usage.context_tokens == within_budget(answer.snippets, None)[1]
     assert answer.usage.context_tokens <= (limits["token_budget"] or float("inf"))
     assert answer.usage.calls == len(run.prompts) <= 2 * len(actions)

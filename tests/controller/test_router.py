@@ -12,11 +12,17 @@ ONGOING = {
     "reflections": 0,
     "spent": None,
     "proposal": "retrieve",
+    "may_miss": False,
 }
 
 # Each row also meets the conditions of later rules, so it shows which rule wins.
 RULES = [
     # progress, max_reflections, action, stop reason
+    ({"may_miss": True, "open_gaps": 0}, 1, "retrieve", None),
+    ({"may_miss": True, "proposal": "answer"}, 1, "retrieve", None),
+    ({"may_miss": True, "open_gaps": 0, "spent": "token"}, 1, "answer", "complete"),
+    ({"may_miss": True, "open_gaps": 0, "rounds": 5}, 1, "answer", "complete"),
+    ({"may_miss": True, "proposal": "reflect"}, 1, "reflect", None),
     ({"open_gaps": 0}, 1, "answer", "complete"),
     ({"open_gaps": 0, "rounds": 5, "spent": "time", "empty_searches": 2}, 1, "answer", "complete"),
     ({"rounds": 5, "empty_searches": 2}, 1, "answer", "budget"),
@@ -47,13 +53,14 @@ def test_the_first_rule_that_matches_wins(progress, max_reflections, action, sto
 
 def test_in_every_state_it_gives_a_reason_and_keeps_the_limits():
     proposals = ["retrieve", "reflect", "answer"]
-    states = product([0, 2], [1, 5, 6], range(3), range(3), [None, "token"], proposals)
+    states = product([0, 2], [1, 5, 6], range(3), range(3), [None, "token"], proposals, [0, 1])
     for values, most in product(states, range(3)):
         progress = dict(zip(ONGOING, values, strict=True))
         reason, action, stop_reason, *_ = route(progress, Settings(max_reflections=most))
         assert tuple(progress.values()) == values
         assert reason
         assert (action == "answer") == (stop_reason is not None)
-        assert (stop_reason == "complete") == (progress["open_gaps"] == 0)
+        if action == "answer" or not progress["may_miss"]:
+            assert (stop_reason == "complete") == (progress["open_gaps"] == 0)
         assert action == "answer" or (progress["rounds"] < 5 and not progress["spent"])
         assert action != "reflect" or progress["reflections"] < most

@@ -150,7 +150,9 @@ def wild_run(seed, reasoner, habit):
         )
 
     model = None if reasoner == "lexical" else ScriptedModel(reply)
-    controller = (MemR3.paper if run.paper else MemR3)(run.backend, model, **settings)
+    controller = (MemR3.paper if run.paper else MemR3)(
+        run.backend, model, embeddings=None, **settings
+    )
     with warnings.catch_warnings(action="ignore"):
         try:
             if seed % 4:

@@ -71,6 +71,9 @@ def test_words_scattered_over_unrelated_notes_settle_nothing():
     notes = ["Ana's sister is Rita.", "Ben works at a bakery."]
     answer = MemR3(by_overlap(notes)).ask("Where does Ana's sister work?")
     assert answer.stop_reason == "exhausted" and "bakery" not in answer.text
+    with Memory() as memory:
+        memory.add(notes)
+        assert MemR3(memory).ask("Where does Ana's sister work?").stop_reason != "complete"
 
 
 def test_a_comparison_needs_both_names():
@@ -92,7 +95,7 @@ def test_a_later_search_leaves_the_speakers_name_out():
         queries.append(query)
         return [{"id": str(n), "speaker": "Ana", "text": "Hi there."} for n in range(k)]
 
-    MemR3(search, max_rounds=2).ask("Which bakery does Ana like?")
+    MemR3(search, pool=0, max_rounds=2).ask("Which bakery does Ana like?")
     assert queries[1] == "bakery like"
 
 

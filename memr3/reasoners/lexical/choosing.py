@@ -270,11 +270,13 @@ def _is_document(hit: JudgedHit) -> bool:
 def _may_settle(hit: JudgedHit, asked: Asked) -> bool:
     """Return False if the hit is about someone else or another date, whatever its relevance.
 
-    With no vectors the reader cannot tell a paraphrase from a near miss, so a short question's
-    words must all be there. A reply, which has none of them, was judged by the turn before it.
+    The reader tells a paraphrase from a near miss only with vectors, and less well in a note than
+    in talk. Otherwise a short question's words must all be there. A reply, which has none of them,
+    was judged by the turn before it.
     """
     has_vector = hit.snippet.match and hit.snippet.match.cosine is not None
-    if not has_vector and len(asked.topic) <= _SHORT and hit.says and asked.topic - hit.covers:
+    can_tell = has_vector and (hit.is_talk or hit.relevance >= _SURE)
+    if not can_tell and len(asked.topic) <= _SHORT and hit.says and asked.topic - hit.covers:
         return False
     is_gossip = _is_gossip(hit)
     if whose_words(asked.text) == "user" and (is_gossip or _may_be_borrowed(hit, asked)):

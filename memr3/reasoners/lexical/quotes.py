@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from memr3.core.sources import document_of
 from memr3.core.spoken import turns_in
 from memr3.core.types import Snippet
 from memr3.models.reader.coverage import Coverage
@@ -20,7 +21,11 @@ _FROM_QUESTION = 0.5  # what a reply gains of the relevance of the turn that ask
 def quote(hit: JudgedHit, chosen: Sequence[JudgedHit]) -> str:
     """A short text or a piece of code whole. Of a longer text, a few sentences in a row."""
     text, asked = hit.snippet.text, hit.asked
-    if len(text) <= (_LONGEST_CODE if "```" in text else _WHOLE_LENGTH):
+    longest = _LONGEST_CODE if "```" in text else _WHOLE_LENGTH
+    is_document = document_of(hit.snippet) is not None
+    if is_document and hit.says:  # a splitter cut it, so it is no one statement
+        longest = 2 * _QUOTE_LENGTH
+    if len(text) <= longest:
         return text.strip()
     # The name that leads to the next hit belongs in the quote.
     onward = [other.subject or other.terms for other in chosen if other.parent is hit]
@@ -37,6 +42,8 @@ def quote(hit: JudgedHit, chosen: Sequence[JudgedHit]) -> str:
             share += 0.5 * any(links & said for said in found[first:last])
             excess = abs(stop - start - _QUOTE_LENGTH) / (20 * _QUOTE_LENGTH)
             fits[text[start:stop].strip()] = share - excess
+            if is_document and text.startswith("#", stop):  # a quote stays under one heading
+                break
     # Of the runs that have the question's words, the reader prefers one that gives an answer.
     runs = sorted(fits, key=lambda run: -fits[run])[:_MOST_JUDGED]
     judged = from_coverage(
