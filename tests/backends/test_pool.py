@@ -29,7 +29,7 @@ class Service:
 
 
 class Counting(DeterministicFakeEmbedding):
-    embedded: list = []
+    embedded: list
 
     def embed_documents(self, texts):
         self.embedded += texts
@@ -89,7 +89,7 @@ def test_a_backend_that_ignores_k_is_ranked_within_the_budget():
 
 
 def test_texts_are_embedded_once_for_each_user_within_the_caches_size(monkeypatch):
-    model = Counting(size=8)
+    model = Counting(size=8, embedded=[])
     loop = MemR3(lambda query, k, user: [CELLO, *CHATTER[:9]], max_rounds=1, embeddings=model)
     for user, total in ("ana", 10), ("ana", 10), ("bo", 20):
         loop.ask(QUESTION, user=user)

@@ -1,5 +1,7 @@
 """A quote from a document names its file, page and heading, and a row comes with its header."""
 
+from itertools import pairwise
+
 import pytest
 from langchain_core.documents import Document
 
@@ -53,7 +55,7 @@ def split_elsewhere(document):
     cuts = [0, *(text.index(ROWS[n]) for n in starts[1:]), len(text)]
     chunks = [
         Document(text[a:b].strip(), metadata=document.metadata | {"start_index": a})
-        for a, b in zip(cuts, cuts[1:], strict=False)
+        for a, b in pairwise(cuts)
     ]
     return lambda query, k: chunks[::-1][:k]
 
