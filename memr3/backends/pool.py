@@ -21,7 +21,7 @@ from memr3.models.encoders import Vector, built_in
 from memr3.models.hub import ModelUnavailableError
 from memr3.models.language import embedder_for
 from memr3.models.reader.keys import Meaning
-from memr3.ranking.arrangement import with_table_headers
+from memr3.ranking.arrangement import is_running_text, with_table_headers
 from memr3.ranking.corpus import NO_ROW
 from memr3.ranking.loose import LooseIndex, Part, Said, said_in
 from memr3.ranking.query import Query
@@ -65,7 +65,8 @@ class Pool:
         """Return the best `k` hits. Those that the run has `seen` serve as their neighbours."""
         hits = await self._fetch(backend, request, timeout, deadline)
         of_stores, others = ([h for h in hits if bool(h.match) is has] for has in (True, False))
-        if not others:
+        # Among separate documents a later search follows names, which the backend matches best.
+        if not others or (seen and not of_stores and not is_running_text(others)):
             return hits[: request.k]
         limit = seconds_left(deadline)
         try:
