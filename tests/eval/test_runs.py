@@ -4,6 +4,7 @@ import sys
 import threading
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from langchain_core.embeddings import DeterministicFakeEmbedding
@@ -28,7 +29,7 @@ def by_method(results):
 
 
 def in_order(messages):
-    return lambda query, k: messages[:k]
+    return SimpleNamespace(retrieve=lambda request: messages[: request.k], pool=0)
 
 
 def test_figures_follow_from_what_was_shown(tmp_path):

@@ -12,6 +12,8 @@ TEXTS = ["My sister is Rita.", "Rita works at the aquarium.", "Ben runs.", "Tom 
 class Shelf:
     """Serves its texts in order, whatever the query. `requests` holds what it was asked."""
 
+    pool = 0
+
     def __init__(self, texts=TEXTS):
         self.snippets = [
             Snippet(id=f"m{n}", text=text, speaker="Ana", time=f"2024-03-02T10:{n % 60:02}")

@@ -33,7 +33,9 @@ def test_the_picture_is_the_compiled_graph():
 
 @pytest.mark.parametrize("reflections", [0, 1, 3])
 def test_the_rules_shown_are_all_that_the_router_has(reflections):
-    settings = Settings(max_reflections=reflections, token_budget=100, time_budget=9)
+    settings = Settings(
+        max_reflections=reflections, token_budget=100, time_budget=9, is_reading_free=True
+    )
     values = {
         "open_gaps": range(3),
         "rounds": range(1, 6),
@@ -41,6 +43,7 @@ def test_the_rules_shown_are_all_that_the_router_has(reflections):
         "reflections": range(reflections + 1),
         "spent": [None, "token", "time"],
         "proposal": ["retrieve", "reflect", "answer"],
+        "may_miss": [False, settings.reads_on],
     }
     assert values.keys() == START.keys()
     cases = (dict(zip(values, case, strict=True)) for case in product(*values.values()))
