@@ -31,7 +31,7 @@ def able(shelf=None):
 
 def second_round(backend, *searches, k=1, **options):
     model = ScriptedModel([searching(*searches), answer("There")])
-    return MemR3(backend, model, k=k, max_rounds=2).ask(QUESTION, **options).steps[1]
+    return MemR3(backend, model, k=k, pool=0, max_rounds=2).ask(QUESTION, **options).steps[1]
 
 
 def test_a_move_reaches_a_backend_that_declares_it():
