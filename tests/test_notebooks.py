@@ -43,6 +43,9 @@ def check_your_retriever(notebook):
     assert re.search(r"<mark><b>[^<]*Braga", loop)
     queries = re.findall(r'"m-query">.*?<bdi>(.*?)</bdi>', loop)
     assert any("Solberg" in query for query in queries), "the text says that it follows the name"
+    table = shown(notebook, "text/markdown")[0]
+    alone, with_loop = map(float, re.findall(r"\| `?(?:single|memr3)`? +\| +([\d.]+)", table))
+    assert with_loop >= alone + 5
 
 
 CHECKS = {
@@ -53,7 +56,7 @@ CHECKS = {
 
 @pytest.mark.parametrize("name", sorted({*NAMES, *CHECKS}))
 def test_it_runs(name, tmp_path, monkeypatch, request):
-    if "locomo" in name:
+    if "MEMR3_DATA" in (FOLDER / name).read_text("utf-8"):
         monkeypatch.setenv("MEMR3_DATA", str(request.getfixturevalue("data_dir")))
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
     notebook = execute(FOLDER / name, tmp_path)

@@ -10,6 +10,7 @@ import memr3  # noqa: F401  first, since it switches onnxruntime's telemetry off
 # isort: split
 import hooks
 import overhead
+import pooling
 import postgres
 import rivals
 import scaling
@@ -41,6 +42,7 @@ BENCHMARKS = {
     "pg-first": postgres.first_search,
     "pg-import": postgres.importing,
     "shortlist": shortlist.recall,
+    "pool": pooling.compare,
     "rivals": rivals.compare,
     "pg-turns": postgres.chat_turns,
 }
