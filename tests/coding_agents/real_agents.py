@@ -68,6 +68,7 @@ class Agents:
         (home / ".gemini/settings.json").write_text(json.dumps(_GEMINI, indent=2))
         self.env = {
             "HOME": str(home),
+            "PYTHONPATH": str(Path(__file__).parents[2]),  # this checkout, whichever is installed
             "TMPDIR": str(home / "tmp"),
             "PATH": os.pathsep.join([str(Path(shutil.which("node")).parent), os.defpath]),
             "NO_PROXY": "127.0.0.1",

@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from contextlib import closing
 import pytest
 
 from memr3 import Memory
+from memr3.importers.formats.agent_tools import tool_record
 from memr3.integrations.coding import events
 from memr3.integrations.coding.hook import Hook
 from memr3.notes.standing import turns
@@ -168,6 +170,60 @@ def test_what_a_locked_store_missed_is_taken_from_the_log(desk, monkeypatch):
     assert len(desk.said()) == 2 and "still using the store" in desk.failures
     assert "Port set." in desk.session().start()
     assert len(desk.said()) == 5
+
+
+def test_a_deleted_user_does_not_come_back_from_the_logs(desk):
+    running, left = desk.session(), desk.session()
+    running.turn("My salary is 70k.", "Noted.")
+    left.prompt("My address is 4 Elm Road.")
+    with desk.open() as memory:
+        memory.forget(user="default")
+    assert desk.session().start() == ""
+    running.turn("Next.", "OK.")
+    assert (desk.said(), desk.failures) == ([("user", "Next."), ("assistant", "OK.")], "")
+
+
+def test_a_log_that_always_stops_the_hook_is_given_up(desk):
+    desk.session().turn("Always use pnpm.", "OK.")
+    desk.session().prompt("A huge paste.")
+    stopped = (
+        "import os; from memr3.integrations.coding.events import Event; "
+        "Event._store_log = lambda *_: os._exit(0); import memr3.__main__"
+    )
+    event = json.dumps(desk.session().event("SessionStart"))
+    said = [process(desk, "claude", program=("-c", stopped)).communicate(event) for _ in range(3)]
+    assert ["pnpm" in out for out, _ in said] == [False, False, True]
+    assert "memr3 import" in desk.failures
+
+
+def test_a_log_from_a_worktree_that_is_gone_keeps_its_project(desk):
+    (tree := desk.home / "tree").mkdir()
+    (tree / ".git").write_text(f"gitdir: {desk.shop}/.git")
+    (desk.shop / ".git/commondir").write_text(".")
+    (session := desk.session(tree)).prompt("Add refunds.")
+    session.write("assistant", "The webhook is still to do.")
+    shutil.rmtree(tree)
+    assert "The webhook is still to do." in desk.session().start()
+
+
+def test_commands_behind_one_runner_are_all_given(desk):
+    commands = "uv run ruff", "uv run pytest -q", "cd web && yarn dev", "cd web && yarn vitest"
+    desk.session().turn("Check it.", *((one, None) for one in commands), "Fine.")
+    desk.session().turn("Hello.", "Hello.")
+    opening = desk.session().start()
+    assert [one for one in commands if one not in opening] == []
+
+
+def test_a_file_that_is_printed_or_written_is_not_stored(desk):
+    session = desk.session()
+    session.tool("Bash", "Exit code 1\nerror: FILE BODY", command="cat ci.log")
+    session.tool("Bash", command="cat > a <<\\EOF\nFILE BODY\nEOF\nmake")
+    session.send("Stop")
+    assert [text for _, text in desk.said()] == [
+        "Ran `cat ci.log`: succeeded.",
+        "Ran `cat > a <<\\EOF … make`: succeeded.",
+    ]
+    assert tool_record("read_file", {"path": "a"}, "Exit code 1\nx", False, "") == "read_file a: succeeded."
 
 
 def test_a_log_past_the_limit_is_left_to_import(desk, monkeypatch):

@@ -102,6 +102,15 @@ def test_a_linked_file_stays_linked_and_the_users_own_server_stays(desk, run):
     assert '"args": ["mcp"]' in (desk.home / ".claude.json").read_text()
 
 
+def test_a_hook_that_the_user_wrote_around_memr3_stays(desk, run):
+    own = {"hooks": [{"type": "command", "command": "memr3 hook claude; say done"}]}
+    write(desk, before := {".claude/settings.json": json.dumps({"hooks": {"Stop": [own]}})})
+    said = run("install", "claude")[1]
+    assert "Your own Stop hook" in said and "hook Stop" not in said
+    run("install", "claude", "--remove")
+    assert read(desk, before) == before
+
+
 def test_it_offers_past_logs_and_a_bad_one_stops_no_other(desk, run, monkeypatch):
     session = desk.session()
     (logs := files_of("claude").logs / "shop").mkdir(parents=True)

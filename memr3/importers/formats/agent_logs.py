@@ -92,7 +92,8 @@ def _claude_tools(
         elif call := calls.pop(label(block, "tool_use_id"), None):
             name, output = as_text(call.get("name")), text_of(block.get("content"))
             failed, folder = block.get("is_error") is True, as_text(record.get("cwd"))
-            text = tool_record(name, call.get("input"), output, failed, folder)
+            # What a call that worked has printed may quote an exit code.
+            text = tool_record(name, call.get("input"), output if failed else "", failed, folder)
             message = _claude_said(text, "tool", record, key, context)
             yield message._replace(id=f"{message.id}/{number}")
 

@@ -11,7 +11,7 @@ from memr3.text.credentials import masked
 
 _PATH_KEYS = "file_path", "absolute_path", "notebook_path", "path", "dir_path", "url"
 _PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)", re.M)
-_HERE_DOCUMENT = re.compile(r"(<<-?\s*(['\"]?)(\w+)\2[^\n]*)\n.*?(?:^\s*\3$|\Z)", re.S | re.M)
+_HERE_DOCUMENT = re.compile(r"(<<-?\s*['\"\\]?([\w-]+)[^\n]*)\n.*?(?:^\s*\2$|\Z)", re.S | re.M)
 # What the agents put around a command's output.
 _EXIT = re.compile(r"^(?:Exit [cC]ode:?|Process exited with code) (-?\d+)$", re.M)
 _FRAME = re.compile(
@@ -41,7 +41,7 @@ def tool_record(name: str, arguments: Any, output: str, failed: bool | None, fol
     paths += [path for key in _PATH_KEYS if (path := as_text(fields.get(key)))]
     inside = [p.removeprefix(f"{folder}/") if folder else p for p in paths[:_MOST_FILES]]
     action = _short(f"{'apply_patch' if command else name} {', '.join(inside)}")
-    if not (failed or _exit_code(output)):
+    if not (failed or ((command or failed is None) and _exit_code(output))):
         return f"{action}: {_no_failure(output, failed)}"
     # After its first line, the error of an edit quotes the file.
     return "\n".join([f"{action}: failed.", *map(_short, _lines(output)[:1])])

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, closing, suppress
@@ -27,6 +28,7 @@ from memr3.text.credentials import masked
 _WAIT = 2.0  # seconds, for another writer
 _CATCHING_UP = 1.0  # seconds, after which no other session's log is begun
 _LARGEST_LOG = 50_000_000  # bytes, which take some seconds to read
+_MOST_STOPS = 2  # then a log is given up, or it would hold up every session's start
 _IDLE = 3600  # seconds with no new line, after which a log is taken to be whole
 
 
@@ -59,7 +61,8 @@ class Event:
             self._sessions.save(self._session)
             self._sessions.set_behind(self._session, True)
         with closing(open_storage(location)) as storage:
-            self._access = Access(storage)
+            self._access, self._deleted_at = Access(storage), 0.0
+            self._note_user()
             if self.name == START:
                 self._start(inject)
             elif self.name == self._agent.prompt_event:
@@ -107,7 +110,7 @@ class Event:
     def _recall(self, inject: Callable[[str], None], *, is_opening: bool, prompt: str = "") -> None:
         from memr3.integrations.coding.context import Context
 
-        if self._access.read(lambda snapshot: snapshot.user(self._user)):
+        if self._user_key() is not None:
             context = Context(self._access, self._user, self._session)
             parts = is_opening and context.opening(), prompt and context.for_prompt(prompt)
             inject("\n\n".join(part for part in parts if part))
@@ -132,7 +135,10 @@ class Event:
     def _catch_up(self, other: Session) -> None:
         """Store what another session left in its log. One that is still at work stays listed."""
         try:
-            self._store_log(other)
+            with self._sessions.catching_up(other) as stops:
+                if stops >= _MOST_STOPS:
+                    raise InputError(f"{other.log} takes too long. Give it to: memr3 import")
+                self._store_log(other)
         except InputError:  # a log that cannot be read is reported once
             self._sessions.set_behind(other, False)
             raise
@@ -160,6 +166,8 @@ class Event:
         source = replace(InputFile.of(io.BytesIO(data), "log.jsonl"), name=session.log)
         found, file = read_log(source)
         logged = [one._replace(metadata=_placed(one, session)) for one in found]
+        if since := self._deleted_at:
+            logged = [one for one in logged if one.time and one.time.timestamp() > since]
 
         def store(writer: ImportWriter) -> None:
             writer.write(known := [*as_known(writer, logged)], file)
@@ -183,6 +191,15 @@ class Event:
             tx.drop_user_if_empty(writer.user)
 
         self._access.write(write, _WAIT)
+        self._note_user()
+
+    def _note_user(self) -> None:
+        with self._attempt():
+            self._deleted_at = self._sessions.deleted_at(self._user_key)
+
+    def _user_key(self) -> int | None:
+        user = self._access.read(lambda snapshot: snapshot.user(self._user))
+        return user.key if user else None
 
     def _get(self, field: str) -> str:
         return self._fields.get(field, "")
@@ -190,8 +207,12 @@ class Event:
 
 def _placed(message: Message, session: Session) -> dict[str, Any]:
     """Return its metadata, with the session's project and branch where the log names none."""
-    logged, project = message.metadata or {}, session.place.get("project")
-    return session.place | logged if logged.get("project", project) == project else logged
+    logged, project = dict(message.metadata or {}), session.place.get("project")
+    if logged.get("project", project) != project:
+        if os.path.exists(logged["project"]):  # noqa: PTH110  it never raises
+            return logged
+        del logged["project"]  # a worktree that is gone no longer tells its repository
+    return session.place | logged
 
 
 def _bytes_of(log: str) -> bytes:

@@ -13,7 +13,7 @@ from memr3.integrations.coding.settings_files import SettingsFile
 
 # With -P, no module in the user's project can stand in for one that memr3 imports.
 _MEMR3 = ["-P", "-m", "memr3"]
-_OUR_HOOK = re.compile(r"\bmemr3(\.exe)?['\"]? hook (claude|codex|gemini)\b")
+_HOOK = re.compile(r"\bmemr3(\.exe)?['\"]? hook (claude|codex|gemini)\b")
 _TIMEOUT = SECONDS + 7  # the hook stops itself first
 
 
@@ -41,8 +41,11 @@ def _hooks(file: SettingsFile, name: str, flags: list[str] | None) -> Iterator[s
     for event in START, agent.prompt_event, agent.reply_event:
         groups = _part(file, hooks, event, list)
         lists = [g["hooks"] for g in groups if isinstance(g, dict) and type(g.get("hooks")) is list]
-        ours = [(among, one) for among in lists for one in among if _is_our_hook(one)]
-        if flags is not None and not ours:
+        found = [(among, one) for among in lists for one in among if _runs_the_hook(one)]
+        ours = [(among, one) for among, one in found if " ".join(_MEMR3) in one["command"]]
+        if len(ours) < len(found):
+            yield f"! Your own {event} hook that runs memr3 stays as it is."
+        if flags is not None and not found:
             timeout = _TIMEOUT * agent.units_in_a_second
             groups.append({"hooks": [{"type": "command", "command": command, "timeout": timeout}]})
             file.values.setdefault("hooks", hooks)[event] = groups
@@ -102,8 +105,8 @@ def _hooks_of(group: Any) -> Any:
     return group.get("hooks") if isinstance(group, dict) else None
 
 
-def _is_our_hook(hook: Any) -> bool:
-    return isinstance(hook, dict) and bool(_OUR_HOOK.search(str(hook.get("command"))))
+def _runs_the_hook(hook: Any) -> bool:
+    return isinstance(hook, dict) and bool(_HOOK.search(str(hook.get("command"))))
 
 
 def _command(words: list[str], name: str) -> str:

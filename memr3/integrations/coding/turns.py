@@ -54,7 +54,9 @@ class Turns:
         for one in islice(latest, _TOOLS_READ):
             command = one.text.removeprefix("Ran `").partition("`: succeeded.")[0]
             if one.text == f"Ran `{command}`: succeeded." and len(command) <= _LONGEST_COMMAND:
-                alike[tuple(command.split()[:2])].append(one)
+                # Two words are too few for `uv run pytest`, and a `cd` is not the command.
+                words = command.partition("&&")[2] if command.startswith("cd ") else command
+                alike[tuple(words.split()[:3])].append(one)
         usual = sorted(alike.values(), key=lambda runs: -len({one.session for one in runs}))
         plainest = (min(runs, key=lambda one: len(one.text)) for runs in usual[:_MOST_COMMANDS])
         return [*map(snippets.as_snippet, plainest)]
