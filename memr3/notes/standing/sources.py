@@ -13,7 +13,7 @@ from memr3.core.types import Snippet
 from memr3.memory import snippets
 from memr3.memory.access import Access, UserView
 from memr3.memory.ingest.messages import role_of
-from memr3.memory.names import Names, name_key, names_of
+from memr3.memory.names import MACHINES, Names, name_key, names_of
 from memr3.memory.storage.protocol import Snapshot, StoredMessage, User
 from memr3.notes.extra_hits import snippet_id
 from memr3.notes.relations import relation_key
@@ -139,6 +139,8 @@ def from_sources(
 
 
 def _is_own(names: Names, message: StoredMessage) -> bool:
+    if message.speaker in MACHINES and '"role"' not in (message.metadata or ""):
+        return False  # most of a coding history, which is slow to make snippets of
     return message.text != NO_TEXT and names.wrote(snippets.as_snippet(message))
 
 
