@@ -21,7 +21,7 @@ _LOGIN = re.compile(
     r"""|(://)[\w-]{32,}(?=@)"""
     r"""|([?&;](?:password|pwd|AccountKey)=)[^\s&;"'`]+"""
     r"""|(\bcurl\b[^\n|;&]{0,500}? (?:-u|--user) ["']?[^\s:]+:)(?!\$)[^\s"'`]+"""
-    r"""|(--[\w-]{0,20}(?:token|key|secret|password) ["']?)(?=[\w+=-]*\d)[\w+=-]{20,}(?![\w./])""",
+    r"""|(--[\w-]{0,20}(?:token|api-key|secret) ["']?)(?=[\w+=-]*\d)[\w+=-]{20,}(?![\w./])""",
     re.ASCII | re.IGNORECASE,
 )
 _GENERATED = re.compile(r"(?=.*\d)[\w.+/=~-]{16}")

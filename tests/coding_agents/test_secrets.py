@@ -59,7 +59,7 @@ def test_a_secret_is_masked_and_the_rest_stays(text, secret):
         "export API_KEY=$SHOP_KEY",
         '{"url":"http://localhost:3000","email":"ana@example.org"}',
         "http://localhost:3000?email=ana@example.org",
-        "docker run -u 1000:1000 shop --key certificates-2026-production/shop.pem",
+        "docker run -u 1000:1000 shop --key certificates-2026-production",
         "hf_hub_download gave msg_" + "a1b2" * 12,
         "commit 9fceb02d0ae598e95dc970b74767f19372d61af8 at https://example.org:8443/a@b",
     ],

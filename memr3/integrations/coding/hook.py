@@ -3,6 +3,7 @@
 Other exit codes can block the user's prompt. It has its own parser, since typer is slow to load.
 """
 
+import gc
 import json
 import os
 import sys
@@ -88,6 +89,7 @@ class Hook:
 def main(arguments: list[str]) -> NoReturn:
     # A vocabulary of tokens, and a thread for each core, take longer to start than they save.
     os.environ.update(TIKTOKEN_CACHE_DIR="", OPENBLAS_NUM_THREADS="1")
+    gc.disable()  # it would search each new module for cycles, in a process that ends at once
     hook = Hook(arguments)
     try:
         worker = threading.Thread(target=hook.run, args=[sys.stdin.buffer], daemon=True)
