@@ -223,7 +223,8 @@ def test_a_file_that_is_printed_or_written_is_not_stored(desk):
         "Ran `cat ci.log`: succeeded.",
         "Ran `cat > a <<\\EOF … make`: succeeded.",
     ]
-    assert tool_record("read_file", {"path": "a"}, "Exit code 1\nx", False, "") == "read_file a: succeeded."
+    read = tool_record("read_file", {"path": "a"}, "Exit code 1\nFILE BODY", False, "")
+    assert read == "read_file a: succeeded."
 
 
 def test_a_log_past_the_limit_is_left_to_import(desk, monkeypatch):
