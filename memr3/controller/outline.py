@@ -14,7 +14,7 @@ from memr3.core.messages import MACHINE_ROLES
 from memr3.core.types import MoveRecord, Step
 
 RUN_TOKENS = 8000  # for a run with an outline, unless the caller set a budget
-_MOST_TOKENS = 3800  # for one round's outlines
+_MOST_TOKENS = 5200  # for one round's outlines
 _LEAST_TOKENS = 600  # fewer are better spent on whole turns
 _SEARCHES_TOKENS = 700  # for the other moves of that round
 _HITS, _OUTSIDE_HITS = 300, 100  # to choose from
@@ -75,7 +75,7 @@ def _left(run: Run, settings: Settings) -> int:
 def _room(run: Run, backend: MaskedBackend, settings: Settings) -> int:
     """Return the tokens for this round's outlines, or 0 if none can be made."""
     has_order = "spread" in backend.supports or any(hit.time for hit in run.snippets)
-    room = min(_MOST_TOKENS, _left(run, settings) // 2)  # the rest is for opening its lines
+    room = min(_MOST_TOKENS, _left(run, settings) * 2 // 3)  # the rest is for opening its lines
     return room if has_order and settings.k is None and room >= _LEAST_TOKENS else 0
 
 

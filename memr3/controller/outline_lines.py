@@ -17,7 +17,7 @@ from memr3.text.sentences import sentence_spans
 from memr3.text.substance import substance
 from memr3.text.words import key_terms
 
-_LINE_TOKENS = 28  # a line is longer where a topic has so few turns that there is room
+_LINE_TOKENS = 36  # a line is longer where a topic has so few turns that there is room
 _TOKENS_PER_LONG_LINE = 200  # the likeliest hits get a line of twice the length
 _ROOM_FOR_TEXT = 0.7  # the rest is for speakers and dates
 _SLACK = 8  # tokens by which a turn may be longer than a line, and still be shown whole

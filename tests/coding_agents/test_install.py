@@ -124,3 +124,9 @@ def test_it_offers_past_logs_and_a_bad_one_stops_no_other(desk, run, monkeypatch
     _, said, warned = run("install", "claude")
     assert "Added 1 message; 0 already present; 1 secret masked." in said
     assert "Left out 1 log" in warned
+
+
+def test_a_password_is_not_written_into_settings(desk, run):
+    status, said, error = run("install", "claude", "--db", "postgresql://ana:hunter2@localhost/m")
+    assert status and ".pgpass" in error and "hunter2" not in said + error
+    assert not files_of("claude").hooks.exists()

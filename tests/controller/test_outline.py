@@ -74,14 +74,14 @@ def test_a_summary_opens_with_an_outline_of_the_whole_topic(memory):
     texts = shown_in(model.calls[0]).values()
     days = [int(text.split("shop")[1].split(".")[0]) for text in texts if "shop" in text]
     assert len(days) > 60 and days == sorted(days)
-    assert result.usage.context_tokens == within_budget(result.snippets, None)[1] <= 4500
+    assert result.usage.context_tokens == within_budget(result.snippets, None)[1] <= 5900
     assert Answer.model_validate_json(result.model_dump_json()) == result
 
 
 @pytest.mark.parametrize(
     ("question", "least", "most"),
     [
-        ("In what order did I bring up the parts of the kitchen?", 0.05, 0.2),
+        ("In what order did I bring up the parts of the kitchen?", 0.05, 0.3),
         ("In what order did you mention the parts of the kitchen?", 0.6, 0.9),
     ],
 )
@@ -143,7 +143,7 @@ def test_with_no_topic_the_whole_history_is_outlined(memory):
 
 
 @pytest.mark.parametrize(
-    "options", [{"model": None}, {"k": 5}, {"token_budget": 1000}, {"refine": False}]
+    "options", [{"model": None}, {"k": 5}, {"token_budget": 800}, {"refine": False}]
 )
 def test_no_outline_opens_a_run_that_has_no_use_for_one(memory, options):
     result = MemR3(memory, **{"model": ScriptedModel(answer("Well"))} | options).ask(QUESTION)

@@ -35,6 +35,11 @@ def install(
     from memr3.integrations.coding.install import set_up
 
     location = store.location
+    if not remove and without_passwords(str(location)) != str(location):
+        raise InputError(
+            "the store's URL holds a password, which the agent's settings and each hook's command "
+            "line would show. Leave it out, and keep it in ~/.pgpass."
+        )
     flags = ["--db", str(location.absolute() if isinstance(location, Path) else location)]
     flags += [] if store.user is None else ["--user", user_name(store.user)]
     flags += ["--no-embeddings"] * store.no_embeddings
