@@ -7,6 +7,7 @@ import tomllib
 
 import pytest
 
+from memr3.cli import main
 from memr3.integrations.coding.agents import files_of
 
 THEIRS = {"hooks": [{"type": "command", "command": "say done"}]}
@@ -126,7 +127,9 @@ def test_it_offers_past_logs_and_a_bad_one_stops_no_other(desk, run, monkeypatch
     assert "Left out 1 log" in warned
 
 
-def test_a_password_is_not_written_into_settings(desk, run):
-    status, said, error = run("install", "claude", "--db", "postgresql://ana:hunter2@localhost/m")
-    assert status and ".pgpass" in error and "hunter2" not in said + error
+def test_a_password_is_not_written_into_settings(desk, capsys):
+    with pytest.raises(SystemExit) as end:
+        main(["install", "claude", "--db", "postgresql://ana:hunter2@/m?host=/nowhere"])
+    said = "".join(capsys.readouterr())
+    assert end.value.code and ".pgpass" in said and "hunter2" not in said
     assert not files_of("claude").hooks.exists()
