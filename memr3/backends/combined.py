@@ -43,7 +43,9 @@ class _PerUser(Adapter):
             raise BackendError('per_user needs to know whose memory to search. Pass user="…".')
         if (retriever := await either(self._retriever_for, request.user)) is None:
             return []
-        return await MaskedBackend(retriever).fetch(replace(request, user=None))
+        backend = MaskedBackend(retriever)
+        search = backend.fetch if backend.pool is None else backend.search  # it keeps to its pool
+        return await search(replace(request, user=None))
 
 
 class Fusion(Adapter):

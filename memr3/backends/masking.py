@@ -68,6 +68,8 @@ class MaskedBackend:
     ) -> list[Snippet]:
         """Up to `k` distinct snippets outside `exclude`. It fetches more to get past repeats."""
         fresh: dict[str, Snippet] = {}
+        if request.enough and self.pool is not None:  # as inside a list, which has a wider pool
+            request = replace(request, k=min(request.k, max(self.pool, request.enough)))
         asked = request
         for _ in range(_MOST_FETCHES):
             hits = await self.fetch(asked, timeout, deadline)

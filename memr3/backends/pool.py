@@ -1,8 +1,10 @@
 """Fetches a wide pool of a backend's hits, and ranks it as the store ranks its own passages."""
 
+import sys
 import warnings
 from collections import OrderedDict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -50,7 +52,8 @@ class Pool:
         self._is_auto = meaning.is_auto(embeddings)
         self._model = None if self._is_auto else meaning.as_model(embeddings)
         self._unavailable: set[str] = set()
-        self._is_proven = False  # the backend has once accepted a search of this size
+        # In hits, with those that are masked: most backends are asked for them again.
+        self._most_accepted, self._ceiling = 0, sys.maxsize
         self._known: OrderedDict[tuple[str | None, Said], _Known] = OrderedDict()
         self._characters, self._lock = 0, ProcessLock()
 
@@ -84,25 +87,29 @@ class Pool:
     ) -> list[Snippet]:
         """A service may refuse a large `k`. Then it is asked for few, and next time for half."""
         enough = request.enough or request.k
-        size = max(self.size, enough)
+        request = replace(request, k=max(self.size, enough), enough=enough)
+        asked, ceiling = request.k + len(request.exclude), max(self._ceiling, enough)
         try:
-            hits = await backend.search(replace(request, k=size, enough=enough), *limits)
+            if asked <= ceiling:
+                hits = await backend.search(request, *limits)
+            else:
+                hits = await _fresh_among(asked := ceiling, backend, request, *limits)
         except BackendError as error:
             is_other = isinstance(error, UnsupportedError) or isinstance(
                 error.__cause__, TimeoutError | ConnectionError | None
             )
-            if is_other or size == enough or (self._is_proven and not request.exclude):
+            if is_other or asked <= (safe := max(self._most_accepted, enough)):
                 raise
-            hits = await backend.search(replace(request, k=enough), *limits)
-            self.size, self._is_proven = size // 2, False
+            hits = await _fresh_among(safe, backend, request, *limits)
+            self._ceiling = max(safe, asked // 2)
             warnings.warn(
-                f"{backend.name} failed when asked for {size} hits, but not for {enough}. "
-                f"It is asked for {self.size} from now on. If it has a limit, give a lower pool=.",
+                f"{backend.name} failed when asked for {asked} hits, but not for {safe}. Its pool "
+                f"is at most {self._ceiling} from now on. If it has a limit, give a lower pool=.",
                 MemR3Warning,
                 stacklevel=2,
             )
             return hits
-        self._is_proven = True
+        self._most_accepted = max(self._most_accepted, asked)
         return hits
 
     def _ranked(
@@ -181,3 +188,15 @@ class Pool:
                 (_, (text, _)), _ = self._known.popitem(last=False)
                 self._characters -= len(text) + _ENTRY_CHARACTERS
         return found
+
+
+async def _fresh_among(
+    count: int, backend: MaskedBackend, request: Request, *limits: float | None
+) -> list[Snippet]:
+    """Return those of the backend's best `count` hits that the request does not exclude."""
+    hits = await backend.search(replace(request, k=count, exclude=frozenset()), *limits)
+    fresh = [hit for hit in hits if hit.id not in request.exclude]
+    if not fresh and len(hits) == count:
+        with suppress(BackendError):  # it has just answered, so this is past its limit
+            return await backend.search(replace(request, k=request.enough or 1), *limits)
+    return fresh

@@ -59,7 +59,7 @@ class RetrieveNode(Node):
             supports = self.backend.supports
             step.moves = await round_moves(run, step, self.settings, supports, deadline)
             if getattr(self.reasoner, "reads_outlines", False):
-                step.moves = with_outline(step.moves, run, self.backend, self.settings)
+                step.moves = with_outline(step.moves, run, self.backend, self.pool, self.settings)
             step.query = "; ".join(dict.fromkeys(m.query for m in step.moves if m.query)) or None
             reach = self.backend, self.pool, self.settings, deadline
             if await retrieve_and_outline(run, step, *reach):

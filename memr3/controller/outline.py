@@ -21,12 +21,12 @@ _HITS, _OUTSIDE_HITS = 300, 100  # to choose from
 
 
 def with_outline(
-    moves: list[MoveRecord], run: Run, backend: MaskedBackend, settings: Settings
+    moves: list[MoveRecord], run: Run, backend: MaskedBackend, pool: Pool | None, settings: Settings
 ) -> list[MoveRecord]:
     """Return the moves. If a story is asked for, an outline replaces the first round's listings."""
     others = [move for move in moves if not move.spread]
     is_story = run.intent.kind in ("sequence", "summary") and len(others) < len(moves)
-    if run.steps or not is_story or not _room(run, backend, settings):
+    if run.steps or not is_story or not _room(run, backend, pool, settings):
         return moves
     topic, hints = run.intent.topic, moves[0].query.removeprefix(run.question.text)
     return [*others, MoveRecord(query=topic and topic + hints, outline=True)]
@@ -44,7 +44,7 @@ async def retrieve_and_outline(
 
     An outline that cannot be made is a plain search, with "outline" among its `ignored`.
     """
-    room = _room(run, backend, settings)
+    room = _room(run, backend, pool, settings)
     outlines = [move for move in step.moves if move.outline and room and not move.around]
     if outlines or any(move.is_outline for before in run.steps for move in before.moves):
         settings = replace(settings, token_budget=settings.token_budget or RUN_TOKENS)
@@ -58,7 +58,7 @@ async def retrieve_and_outline(
     size = _HITS if "spread" in backend.supports else _OUTSIDE_HITS
     shown = frozenset(snippet.id for snippet in (*run.snippets, *step.snippets))
     scope = replace(run.question.request, k=size, exclude=shown)
-    if pool and not backend.round_tokens:
+    if not backend.round_tokens:
         scope = replace(scope, enough=DEFAULT_K)  # so the pool keeps to its own size
     searcher = Searcher(backend, pool, scope, (), settings.timeout, deadline)
     share = min(room, left - step.usage.context_tokens) // len(outlines)
@@ -72,8 +72,10 @@ def _left(run: Run, settings: Settings) -> int:
     return int(settings.token_budget or RUN_TOKENS) - spent
 
 
-def _room(run: Run, backend: MaskedBackend, settings: Settings) -> int:
+def _room(run: Run, backend: MaskedBackend, pool: Pool | None, settings: Settings) -> int:
     """Return the tokens for this round's outlines, or 0 if none can be made."""
+    if not (pool or backend.round_tokens):  # it may refuse so many hits, or pay for each
+        return 0
     has_order = "spread" in backend.supports or any(hit.time for hit in run.snippets)
     room = min(_MOST_TOKENS, _left(run, settings) * 2 // 3)  # the rest is for opening its lines
     return room if has_order and settings.k is None and room >= _LEAST_TOKENS else 0

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import pairwise
 from math import ceil
 
-from memr3.core.sources import document_of, header_of, table_header
+from memr3.core.sources import document_of, header_of, part_of
 from memr3.core.spoken import turns_in
 from memr3.core.times import DAY, instant
 from memr3.core.types import Snippet
@@ -34,12 +34,14 @@ def with_table_headers(hits: Sequence[Snippet]) -> list[Snippet]:
     """Give the rows that open a hit the header from the hits that are known to lie just before."""
     found = list(hits)
     for thread in threads(hits).values() if any("|" in hit.text for hit in hits) else ():
-        if _spans([hits[index] for index, _ in thread]) is None:
+        own = [hits[index] for index, _ in thread]
+        if not (_by_offset(own) or _by_count(own)):  # times do not tell what lies between
             continue
         for (before, _), (index, unseen) in pairwise(thread):
             last, hit = found[before], hits[index]
-            header = None if unseen or hit.speaker else header_of(last, len(last.text.rstrip()))
-            if header and table_header(hit.text, 0, header):
+            if unseen or hit.speaker or part_of(last) != part_of(hit):
+                continue
+            if header := _carried_header(last, hit):
                 metadata = {"table_header": header} | hit.metadata
                 found[index] = hit.model_copy(update={"metadata": metadata})
     return found
@@ -53,6 +55,15 @@ def is_running_text(hits: Sequence[Snippet]) -> bool:
         return True
     sizes = Counter(map(_thread, hits))
     return 2 * sum(sizes[_thread(hit)] > 2 for hit in first) > len(first)
+
+
+def _carried_header(last: Snippet, hit: Snippet) -> str | None:
+    """Return the header of the row that opens `hit`, which follows `last` or overlaps its end."""
+    start, last_start = _number(hit, "start_index"), _number(last, "start_index")
+    stop = None if start is None or last_start is None else start - last_start
+    before = last.text[:stop].rstrip()
+    joined = last.model_copy(update={"text": f"{before}\n{hit.text}" if before else hit.text})
+    return header_of(joined, len(joined.text) - len(hit.text))
 
 
 def _thread(hit: Snippet) -> Hashable:
@@ -80,15 +91,21 @@ def _spans(hits: list[Snippet]) -> Spans:
 
 
 def _by_offset(hits: list[Snippet]) -> Spans:
-    """A splitter's `start_index` counts characters, afresh on each page."""
+    """A splitter's `start_index` counts characters, afresh on each page and under each heading."""
     starts = [_number(hit, "start_index") for hit in hits]
     if None in starts:
         return None
     size, spans = max(len(hit.text) for hit in hits), []
     pages = [_number(hit, "page", "page_number", "page_label") or 0 for hit in hits]
     page = max((start or 0) + len(hit.text) for start, hit in zip(starts, hits, strict=True))
+    section = (max(pages) + 1) * page + OUT_OF_REACH * size  # their order is unknown
+    sections: dict[Hashable, int] = {}
+    texts: dict[int, str] = {}
     for hit, start, number in zip(hits, starts, pages, strict=True):
-        at = number * page + (start or 0)
+        at = sections.setdefault(part_of(hit)[1:], len(sections)) * section
+        at += number * page + (start or 0)
+        if texts.setdefault(at, hit.text) != hit.text:  # they were not cut from one text
+            return None
         spans.append((at / size, (at + len(hit.text)) / size + 0.1))  # a splitter drops blank lines
     return spans
 

@@ -1,11 +1,13 @@
 """Another backend's hits, fetched wide and ranked by memr3."""
 
 import pytest
+from langchain_core.documents import Document
 from langchain_core.embeddings import DeterministicFakeEmbedding
+from langchain_core.retrievers import BaseRetriever
 
-from memr3 import MemR3, MemR3Warning
+from memr3 import MemR3, MemR3Warning, per_user
 from memr3.backends import pool
-from memr3.testing import ScriptedModel, answer
+from memr3.testing import ScriptedModel, answer, retrieve
 
 QUESTION = "What instrument does Ana play?"
 CHATTER = [
@@ -79,6 +81,49 @@ def test_a_service_that_refuses_a_large_k_still_answers():
         assert "cello" in loop.ask(QUESTION).text
     assert "cello" in loop.ask(QUESTION).text
     assert service.sizes == [150, 5, 75]
+
+
+@pytest.mark.parametrize("size", [40, 150])
+@pytest.mark.filterwarnings("ignore::memr3.MemR3Warning")
+def test_later_rounds_keep_within_a_services_limit(size):
+    model = ScriptedModel([retrieve("bus")])
+    loop = MemR3(Service(CHATTER, most=40), model, pool=size, embeddings=None)
+    for _ in range(2):
+        found = loop.ask(QUESTION)
+        assert len(set(ids(found))) == len(ids(found)) >= 25
+
+
+def test_a_passing_failure_in_a_later_round_does_not_shrink_the_pool():
+    service = Service(CHATTER, most=150)
+    loop = MemR3(service, ScriptedModel([retrieve("bus")]), k=5, max_rounds=2, embeddings=None)
+    with pytest.warns(MemR3Warning):
+        assert len(loop.ask(QUESTION).snippets) == 10
+    loop.ask(QUESTION)
+    assert service.sizes == [150, 155, 150, 150, 150]
+
+
+class Paying(BaseRetriever):
+    """Like a retriever that fetches a web page for each hit."""
+
+    top_k_results: int = 3
+    sizes: list
+
+    def _get_relevant_documents(self, query):
+        self.sizes.append(self.top_k_results)
+        dated = {"date": "2024-03-02"}
+        return [Document(r["text"], metadata=dated) for r in CHATTER[: self.top_k_results]]
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [lambda one: one, lambda one: [one, Service([CELLO])], lambda one: per_user(lambda _: one)],
+)
+def test_a_retriever_that_pays_for_each_hit_is_asked_for_few_wherever_it_stands(wrap):
+    searches = [{"query": "bus", "outline": True}]
+    outline = {"evidence": [], "gaps": [], "action": "retrieve", "searches": searches}
+    paying, model = Paying(sizes=[]), ScriptedModel([outline, answer("Late")])
+    MemR3(wrap(paying), model, embeddings=None).ask(QUESTION, user="default")
+    assert len(paying.sizes) > 1 and max(paying.sizes) <= 15
 
 
 def test_a_backend_that_ignores_k_is_ranked_within_the_budget():

@@ -5,8 +5,10 @@ from itertools import pairwise
 import pytest
 from langchain_core.documents import Document
 
-from memr3 import Memory, MemR3
+from memr3 import Memory, MemR3, Snippet
 from memr3.backends import RAG
+from memr3.core.sources import header_of, source_of
+from memr3.ranking.arrangement import with_table_headers
 from memr3.testing import ScriptedModel, answer
 
 LEAVE = "Parental leave lasts twenty weeks."
@@ -23,7 +25,9 @@ def over(*documents, model=None):
 @pytest.mark.parametrize(
     ("metadata", "source"),
     [
-        ({"source": "rules.pdf", "page": 2}, "rules.pdf, page 3"),
+        ({"source": "rules.pdf", "page": 2, "total_pages": 9}, "rules.pdf, page 3"),
+        ({"source": "rules.pdf", "page": 2}, "rules.pdf, page 2"),
+        ({"file_path": "rules.pdf", "source": "2", "total_pages": 9}, "rules.pdf, page 2"),
         ({"file_name": "rules.pdf", "page_label": "iv"}, "rules.pdf, page iv"),
         ({"filename": "rules.docx", "page_number": 2}, "rules.docx, page 2"),
         ({"source": "rules.md", "Header 1": "Rules", "Header 2": "Leave"}, "rules.md, under Leave"),
@@ -74,3 +78,65 @@ def test_a_quote_stays_under_its_heading():
     text = f"## Leave\n\n{'Ask first. ' * 30}{LEAVE}\n\n## Parking\n\n{'Park outside. ' * 9}"
     [item] = over(Document(text, metadata={"source": "a.md"})).ask("Parental leave?").evidence
     assert item.quote.endswith(LEAVE) and item.source == "a.md, under Leave"
+
+
+def test_a_short_text_is_cited_under_the_heading_of_its_answer():
+    text = f"## Parking\n\nPark outside.\n\n## Leave\n\n{LEAVE}"
+    [item] = over(Document(text, metadata={"source": "a.md"})).ask("Parental leave?").evidence
+    assert item.source == "a.md, under Leave"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [("a.py", "# set the weeks\nWEEKS = 20"), ("a.md", "# set the weeks\nWEEKS = 20\n```\n\nOK.")],
+)
+def test_a_comment_in_code_is_no_heading(name, text):
+    assert source_of(Snippet(id="a", text=text, metadata={"source": name}), 20) == name
+
+
+@pytest.mark.parametrize(
+    ("question", "header", "row"),
+    [
+        ("What is the hotel limit in Lima?", "| City | Hotel limit |", "| Lima | 110. Or less. |"),
+        ("成都的住宿上限是多少？", "| 城市 | 住宿上限 |", "| 成都 | 400 |"),
+    ],
+)
+def test_the_row_is_quoted_though_its_header_has_more_of_the_question(question, header, row):
+    rows = [f"| Town {n} | {n} |" for n in range(50)]
+    text = "\n".join(["It depends on the city.", "", header, "|---|---|", *rows, row])
+    [item] = over(Document(text, metadata={"source": "a.md"})).ask(question).evidence
+    assert row in item.quote and item.header == header
+
+
+PAY_TABLE, FEES = (
+    "| Grade | Pay |\n|---|---|\n| A | 1 |\n",
+    "| Item | Fee |\n|---|---|\n| B | 2 |\n",
+)
+ROW, AFTER = "| C | 3 |", len(PAY_TABLE)
+
+
+@pytest.mark.parametrize(
+    ("chunks", "header"),
+    [
+        ([(PAY_TABLE, 0, {}), (ROW, AFTER, {})], "| Grade | Pay |"),
+        ([(PAY_TABLE, 0, {}), (FEES, AFTER + 1, {})], None),
+        ([("| Grade | Pay |", 0, {}), (f"|---|---|\n{ROW}", 16, {})], "| Grade | Pay |"),
+        (
+            [(f"{PAY_TABLE}\n{FEES}", 0, {}), (f"| A | 1 |\n\n{FEES}{ROW}", 26, {})],
+            "| Grade | Pay |",
+        ),
+        ([(PAY_TABLE, 0, {"page": 1}), (ROW, 0, {"page": 2})], None),
+        ([(PAY_TABLE, 0, {}), (FEES, 0, {}), (ROW, AFTER, {})], None),
+        (
+            [(PAY_TABLE, 0, {"h2": "Pay"}), (FEES, 0, {"h2": "Fees"}), (ROW, AFTER, {"h2": "Pay"})],
+            "| Grade | Pay |",
+        ),
+    ],
+    ids=["next", "new table", "at the rule", "overlap", "next page", "two texts", "sections"],
+)
+def test_cut_rows_get_their_own_tables_header_or_none(chunks, header):
+    hits = [
+        Snippet(id="xyz"[n], text=text, metadata={"source": "a.md", "start_index": start} | more)
+        for n, (text, start, more) in enumerate(chunks)
+    ]
+    assert header_of(with_table_headers(hits)[-1]) == header

@@ -1,8 +1,10 @@
 """Which part of a snippet to quote: a turn of a chunk, or a few sentences of a long message."""
 
+import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from memr3.core.sources import document_of
+from memr3.core.sources import document_of, table_lines, written_headings
 from memr3.core.spoken import turns_in
 from memr3.core.types import Snippet
 from memr3.models.reader.coverage import Coverage
@@ -12,6 +14,7 @@ from memr3.text.blocks import units
 from memr3.text.words import terms
 
 _WHOLE_LENGTH, _QUOTE_LENGTH, _LONGEST_CODE = 700, 200, 1500  # characters
+_BODY = re.compile(r"^[^#\s]", re.MULTILINE)
 _MOST_SENTENCES = 3
 _MOST_JUDGED = 8
 _BY_READER = 0.5
@@ -25,33 +28,60 @@ def quote(hit: JudgedHit, chosen: Sequence[JudgedHit]) -> str:
     is_document = document_of(hit.snippet) is not None
     if is_document and hit.says:  # a splitter cut it, so it is no one statement
         longest = 2 * _QUOTE_LENGTH
-    if len(text) <= longest:
+    headings = {start for start, _ in written_headings(hit.snippet)} if is_document else set()
+    # Whole, a text of several sections would be cited under the first one's heading.
+    if len(text) <= longest and not any(_BODY.search(text, 0, start) for start in headings):
         return text.strip()
     # The name that leads to the next hit belongs in the quote.
     onward = [other.subject or other.terms for other in chosen if other.parent is hit]
     links = frozenset().union(
         *(its for next_ in onward for its in hit.leads.values() if next_ <= its or its <= next_)
     )
-    spans = list(units(text, lambda part: len(part) <= 2 * _QUOTE_LENGTH))
-    found = [frozenset(terms(text[start:stop])) for start, stop in spans]
+    parts = _parts(hit.snippet)
+    found = [frozenset(terms(f"{part.header}{text[part.start : part.stop]}")) for part in parts]
     covered = [*map(asked.covered_by, found)]
-    fits = {}
-    for first, (start, _) in enumerate(spans):
-        for last, (_, stop) in enumerate(spans[first : first + _MOST_SENTENCES], first + 1):
+    fits, headers = {}, {}
+    for first, (start, _, header) in enumerate(parts):
+        for last, (_, stop, _) in enumerate(parts[first : first + _MOST_SENTENCES], first + 1):
             share = asked.share(frozenset().union(*covered[first:last]), asked.topic)
             share += 0.5 * any(links & said for said in found[first:last])
             excess = abs(stop - start - _QUOTE_LENGTH) / (20 * _QUOTE_LENGTH)
-            fits[text[start:stop].strip()] = share - excess
-            if is_document and text.startswith("#", stop):  # a quote stays under one heading
+            run = text[start:stop].strip()
+            fits[run], headers[run] = share - excess, header
+            # A quote stays under one heading, and within or outside a table.
+            if stop in headings or (last < len(parts) and parts[last].header != header):
                 break
     # Of the runs that have the question's words, the reader prefers one that gives an answer.
     runs = sorted(fits, key=lambda run: -fits[run])[:_MOST_JUDGED]
     judged = from_coverage(
-        [Coverage(hit.snippet.model_copy(update={"text": run}), asked) for run in runs]
+        [Coverage(hit.snippet.model_copy(update={"text": headers[r] + r}), asked) for r in runs]
     )
     return max(zip(runs, judged, strict=True), key=lambda run: fits[run[0]] + _BY_READER * run[1])[
         0
     ]
+
+
+class _Part(NamedTuple):
+    start: int
+    stop: int
+    header: str = ""  # for a table's row, with a line break
+
+
+def _parts(snippet: Snippet) -> list[_Part]:
+    """Return the sentences, pieces of code and rows. A table's header is read with each row."""
+    text, parts, done = snippet.text, [], 0
+    lines = [*table_lines(snippet)]
+    lines = lines if any(header for _, _, header in lines) else []
+    for start, stop, header in [*lines, (len(text), len(text), None)]:
+        if (between := text[done:start]).strip():
+            spans = units(between, lambda part: len(part) <= 2 * _QUOTE_LENGTH)
+            parts += [_Part(done + a, done + b) for a, b in spans]
+        if header:
+            spans = units(text[start:stop], lambda row: len(row) <= _LONGEST_CODE)
+            cuts = spans if stop - start > _LONGEST_CODE else [(0, stop - start)]
+            parts += [_Part(start + a, start + b, f"{header}\n") for a, b in cuts]
+        done = stop
+    return parts
 
 
 def best_turns(question: str, snippets: Sequence[Snippet]) -> list[Snippet]:
