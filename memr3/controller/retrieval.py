@@ -68,6 +68,10 @@ def may_miss(steps: Sequence[Step], *, is_complete: bool) -> bool:
     chances = [h.match.chance for s in searches for h in s.snippets if h.match and h.id in ids]
     if any(move.exhausted for move in own if not move.limits) or (is_complete and not chances):
         return False
+    # By words alone, a pool's chances leave out the hits that the backend found by meaning.
+    first = [hit for hit in searches[0].snippets if hit.id in ids]
+    if not is_complete and not all(hit.match or "layer" in hit.metadata for hit in first):
+        return True
     return 1 - sum(chances) >= (_UNREAD_IF_SURE if is_complete else _ROUNDING)
 
 

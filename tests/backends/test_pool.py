@@ -148,3 +148,13 @@ def test_texts_are_embedded_once_for_each_user_within_the_caches_size(monkeypatc
 def test_an_unsure_run_spends_its_budget_as_one_search_would():
     loop = MemR3(Service(CHATTER), token_budget=2000, embeddings=None)
     assert loop.ask(QUESTION).usage.context_tokens > 1950
+
+
+def test_an_unsure_run_reads_on_to_hits_that_share_no_word_with_the_question():
+    dated = [
+        hit | {"text": f"Bus {n} was late.", "speaker": "Bo", "session": f"s{n}"}
+        for n, hit in enumerate(CHATTER)
+    ]
+    near_miss = CELLO | {"text": "An instrument was in the shop window."}
+    loop = MemR3(Service([near_miss, *dated]), token_budget=2000, embeddings=None)
+    assert loop.ask("Which instrument is broken?").usage.context_tokens > 1950

@@ -108,6 +108,17 @@ def test_the_row_is_quoted_though_its_header_has_more_of_the_question(question, 
     assert row in item.quote and item.header == header
 
 
+@pytest.mark.parametrize(("city", "is_complete"), [("Lima", True), ("Paris", False)])
+def test_another_row_settles_nothing(city, is_complete):
+    rows = [f"| {name} | 110 | 30 |" for name in ("Lisbon", "Oslo", "Lima")]
+    lead = "## Travel\n\nAllowances depend on the city.\n\n| City | Hotel limit | Daily meals |"
+    text = "\n".join([lead, "|---|---|---|", *rows])
+    found = over(Document(text, metadata={"source": "a.md"})).ask(
+        f"What is the hotel limit in {city}?"
+    )
+    assert (found.stop_reason == "complete") is is_complete
+
+
 PAY_TABLE, FEES = (
     "| Grade | Pay |\n|---|---|\n| A | 1 |\n",
     "| Item | Fee |\n|---|---|\n| B | 2 |\n",

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import chain
 
 from memr3.core.calls import compute
+from memr3.core.sources import header_of
 from memr3.core.types import Move, Snippet
 from memr3.models.reader.asked import Asked, Terms
 from memr3.reasoners.lexical.asker import read_for_asker
@@ -132,13 +133,25 @@ class _Review:
     @property
     def settled(self) -> bool:
         if not self._choice.is_chain:
-            return self._choice.is_likely
+            return self._choice.is_likely and not self._is_another_row()
         if self._is_talk:
             return self._asked.terms <= self._covered
         # A long document holds many words by chance, so here the quotes alone must cover it all.
         quoted = frozenset(terms(" ".join(self._quotes.values())))
         found = quoted.union(*(hit.subject for hit in self._chosen))
         return self._asked.terms <= self._covered & self._asked.covered_by(found)
+
+    def _is_another_row(self) -> bool:
+        """Whether the best quote is from a table, and lacks a name or date of the question.
+
+        The header fits the question equally well for every row.
+        """
+        best = self._chosen[0]
+        place = best.snippet.text.find(self._quotes[best])
+        end = place + len(self._quotes[best])
+        if best.is_talk or not any(header_of(best.snippet, at) for at in (place, end)):
+            return False
+        return not self._asked.terms - self._asked.plain <= self._covered
 
     def findings(self) -> list[Finding]:
         return [
