@@ -108,14 +108,66 @@ def test_the_row_is_quoted_though_its_header_has_more_of_the_question(question, 
     assert row in item.quote and item.header == header
 
 
+HANDBOOK = """# Staff handbook
+
+## Leave
+
+Full-time staff get 26 days of annual leave. Leave must be booked two weeks ahead.
+
+## Travel
+
+Allowances depend on the city.
+
+| City | Hotel limit | Daily meals |
+|---|---|---|
+| Lisbon | 140 | 45 |
+| Oslo | 210 | 80 |
+| Tokyo | 190 | 70 |
+| Nairobi | 120 | 35 |
+| Lima | 110 | 30 |
+| Denver | 180 | 65 |
+
+Receipts are due within thirty days of return.
+
+## Laptops
+
+Install the VPN like this:
+
+```sh
+# fetch the installer
+curl -O vpn.sh
+```
+
+Laptops are replaced every four years.
+
+| Model | Price |
+|---|---|
+| Falcon | 1200 |
+| Heron | 1900 |
+
+## 年假
+
+员工每年有十五天年假。病假需要医生证明。
+
+| 城市 | 住宿上限 |
+|---|---|
+| 北京 | 600 |
+| 成都 | 400 |
+"""
+MANUAL = [
+    "The pump must be primed before first use. Never run it dry.",
+    "The warranty lasts three years from purchase. It does not cover frost damage.",
+    "Error E4 means that the filter is blocked. Rinse the filter in warm water.",
+]
+
+
 @pytest.mark.parametrize(("city", "is_complete"), [("Lima", True), ("Paris", False)])
 def test_another_row_settles_nothing(city, is_complete):
-    rows = [f"| {name} | 110 | 30 |" for name in ("Lisbon", "Oslo", "Lima")]
-    lead = "## Travel\n\nAllowances depend on the city.\n\n| City | Hotel limit | Daily meals |"
-    text = "\n".join([lead, "|---|---|---|", *rows])
-    found = over(Document(text, metadata={"source": "a.md"})).ask(
-        f"What is the hotel limit in {city}?"
-    )
+    documents = [Document(HANDBOOK, metadata={"source": "handbook.md"})]
+    documents += [
+        Document(t, metadata={"source": "a.pdf", "page": n}) for n, t in enumerate(MANUAL)
+    ]
+    found = MemR3(lambda query, k: documents[:k]).ask(f"What is the hotel limit in {city}?")
     assert (found.stop_reason == "complete") is is_complete
 
 
