@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack, cast
 from uuid import UUID
 
 from langchain_core.runnables import RunnableLambda
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from langchain_core.retrievers import BaseRetriever
     from langchain_core.tools import BaseTool
 
+    from memr3.chat.client import ChatClient
     from memr3.integrations.caller import Scope
     from memr3.memory.store import Memory
     from memr3.notes.answer_cache import AnswerCache
@@ -274,13 +275,17 @@ class MemR3:
         memory = self._source if remember is True else None if remember is False else remember
         scope = self._scope(user, require_user, speaker, where)
         keeper: Any = upkeep if memory is not None else False
-        if keeper is True and self._model is not None:
-            keeper = self._client(self._model)
+        if keeper is True:
+            keeper = self.upkeep_client() or True
         elif isinstance(keeper, str):
             keeper = self._client(keeper)
         return MemoryMiddleware(
             self._agent_graph, self._source, memory, scope, max_tokens, on_error, name, keeper
         )
+
+    def upkeep_client(self) -> "ChatClient | None":
+        """Return a client of this object's model, for keeping notes. None if it has no model."""
+        return None if self._model is None else cast("ChatClient", self._client(self._model))
 
     def _repr_html_(self) -> str:
         from memr3.viz.pages import graph_html

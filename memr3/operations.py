@@ -3,8 +3,10 @@
 Bad input raises `InputError`. No operation takes a user, so a caller cannot reach another's.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from datetime import datetime, timedelta
+from itertools import islice
 from operator import not_
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -13,7 +15,8 @@ from pydantic import BaseModel, Field
 from memr3.core.arguments import no_such_message, user_name, whole_number
 from memr3.core.errors import InputError
 from memr3.core.spoken import in_spoken_order
-from memr3.core.types import Evidence, Snippet, Step, StopReason
+from memr3.core.times import parse_period
+from memr3.core.types import Evidence, Order, Request, Snippet, Step, StopReason
 from memr3.memory.snippets import message_id
 from memr3.memory.store import Memory
 from memr3.prompts.lines import copies
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
 QUESTION_CHARACTERS = 10_000  # the most, also of a query
 _REPEATS_WITHIN = timedelta(hours=1)
 _MOST_FETCHED = 2000  # hits, to get past copies of one text
+_GROUPED = 120  # matches in a row, among which copies of one text count as one hit
 _ECHOES = "The ids of the stored replies that repeat the erased text."
 
 # Arguments that MCP and HTTP describe alike.
@@ -60,6 +64,16 @@ class Hit(Snippet):
 
 class Recalled(BaseModel):
     messages: list[Hit]
+
+
+class Result(Hit):
+    loose: bool = Field(description="It is only near the query, and is not counted in `total`.")
+
+
+class Found(BaseModel):
+    messages: list[Result]
+    total: int = Field(description="How many messages really match, repeats included.")
+    next: int | None = Field(description="Give it as `offset` for the next page. Null at the end.")
 
 
 class Answered(BaseModel):
@@ -125,6 +139,40 @@ class Operations:
             if len(kept) >= k or len(hits) < fetched or fetched >= _MOST_FETCHED:
                 return Recalled(messages=kept[:k])
             fetched *= 4
+
+    def search(
+        self,
+        query: str,
+        k: int = 10,
+        offset: int = 0,
+        *,
+        threshold: float = 0,
+        loose: bool | None = None,
+        order: Order = "relevance",
+        since: str | None = None,
+        until: str | None = None,
+        **filters: Any,
+    ) -> Found:
+        """Like `recall`, but a page of all that matches. `loose` keeps only one kind of hit."""
+        start, end = parse_period(since, until)
+        if query or not (start or end or filters or order != "relevance"):
+            _check_words(query, "query")
+        request = Request(query, k, user=self.user, since=start, until=end, now=_now(), **filters)
+        total, places = self.memory.matches(replace(request, order=order))
+        wanted = (place for place in places if loose in (None, place.is_loose))
+
+        def results() -> Iterator[Result]:
+            while stretch := list(islice(wanted, _GROUPED)):
+                if threshold:  # only a ranked hit has a relevance
+                    stretch = [place for place in stretch if isinstance(place.hit, Snippet)]
+                read = self.memory.read_matches(stretch, user=self.user)
+                real = {message_id(hit) for hit, is_loose in read if not is_loose}
+                for hit in _distinct([hit for hit, _ in read]):
+                    if hit.relevance >= threshold:
+                        yield Result(**dict(hit), loose=real.isdisjoint([hit.id, *hit.repeats]))
+
+        page = list(islice(results(), offset, offset + k + 1))
+        return Found(messages=page[:k], total=total, next=offset + k if page[k:] else None)
 
     def ask(
         self, question: str, on_step: Callable[[Step], None] | None = None, **options: Any

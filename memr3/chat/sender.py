@@ -5,7 +5,8 @@ import random
 import re
 import time
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -30,6 +31,11 @@ _FORMAT = re.compile(
 )
 _REPLY_LIMITS = ("max_tokens", "max_completion_tokens")
 _jitter = random.Random()  # the module's own generator may have been seeded by the caller
+
+# Told of each retry: the kind of failure, the next try's number, and the most tries. It may raise.
+on_retry: ContextVar[Callable[[str, int, int], None]] = ContextVar(
+    "memr3_on_retry", default=lambda *_: None
+)
 
 
 @dataclass(frozen=True)
@@ -103,6 +109,7 @@ class Sender:
             wait = max(backoff, failure.retry_after)
             if deadline is not None and time.monotonic() + wait >= deadline:
                 raise OutOfTimeError(f"no time is left to try again: {advice}")
+            on_retry.get()(failure.kind, tries + 1, failure.tries)
             await sleep(wait)
             tries += 1
         if not self._endpoint.user_set_reply_limit and cut_off_by_thinking(reply):

@@ -3,11 +3,11 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, tzinfo
 from typing import TYPE_CHECKING, Any, Self
 
 from memr3.core.arguments import filter_name
-from memr3.core.times import When, bare_days, instant, outer_instants, parse_period
+from memr3.core.times import When, bare_days, instant, outer_instants, parse_period, seen_from
 from memr3.core.types import Request, Snippet
 from memr3.core.where import Condition, conditions
 
@@ -27,6 +27,7 @@ class Filter:
     where: tuple[Condition, ...] = ()
     first_day: str | None = None  # ISO dates, both included, on each message's own clock
     last_day: str | None = None
+    zone: tzinfo | None = None  # those days' clock, for a message whose time fixes an instant
 
     @classmethod
     def of(
@@ -61,7 +62,16 @@ class Filter:
         return cls(session=session, sessionless=session is None)
 
     def at_any_time(self) -> Self:
-        return replace(self, since=None, until=None, first_day=None, last_day=None)
+        return replace(self, since=None, until=None, first_day=None, last_day=None, zone=None)
+
+    def in_zone(self, zone: tzinfo | None) -> Self:
+        return replace(self, zone=zone) if self.first_day or self.last_day else self
+
+    def zoned_ends(self) -> dict[str, float]:
+        """Return the instants at which the days begin and end in `zone`, if there is one."""
+        period = parse_period(self.first_day, self.last_day) if self.zone else (None, None)
+        ends = zip(("zoned_since", "zoned_until"), period, strict=True)
+        return {name: end.replace(tzinfo=self.zone).timestamp() for name, end in ends if end}
 
     def keeps(self, message: "Snippet | StoredMessage") -> bool:
         """Return whether a backend's hit or a stored message meets every condition."""
@@ -80,7 +90,7 @@ class Filter:
         if time is None:
             return False
         moment = datetime.fromisoformat(time) if isinstance(time, str) else time
-        at, day = instant(moment), moment.date().isoformat()
+        at, day = instant(moment), seen_from(self.zone, moment).date().isoformat()
         return (
             (self.since is None or at >= self.since)
             and (self.until is None or at <= self.until)

@@ -1,7 +1,7 @@
 """Times as arguments and as sort keys."""
 
 import re
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, tzinfo
 from math import inf
 
 from memr3.core.errors import InputError
@@ -63,6 +63,11 @@ def outer_instants(since: datetime | None, until: datetime | None) -> tuple[floa
         instant(since) - (DAY if first else 0) if since else None,
         instant(until) + (DAY if last else 0) if until else None,
     )
+
+
+def seen_from(zone: tzinfo | None, at: datetime) -> datetime:
+    """Return a time that fixes an instant on this zone's clock. Any other stays as it is."""
+    return at.astimezone(zone) if zone and at.tzinfo and 1 < at.year < 9999 else at
 
 
 def instant(moment: datetime) -> float:

@@ -79,6 +79,8 @@ class FileLog:
 
     format: str = ""
     day_first: bool | None = None  # None unless it has dates such as 1/2/2024, in a known order
+    headers: list[str] = field(default_factory=list)  # a table's
+    columns: dict[str, str] = field(default_factory=dict)  # the headers that hold each field
     # A table's messages as an import with fewer `columns` would have read them.
     plainer_readings: list[Iterator[Message]] = field(default_factory=list)
 

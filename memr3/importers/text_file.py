@@ -102,6 +102,9 @@ def _detected_encoding(source: InputFile) -> str:
         preemptive_behaviour=False,
     )
     best = matches.best()
+    is_text = best and best.chaos <= _MOST_CHAOS and best.encoding.startswith("utf")
+    if b"\0" in sample and not is_text and source.path.suffix.lower() not in _CHAT_SUFFIXES:
+        raise NoChatError(f"{source.name} is not a text file. Give a chat export, or a zip of one.")
     if best is None or best.chaos > _MOST_CHAOS:
         raise _unreadable(
             source, "is not a text file, or its encoding is unclear. Save it as UTF-8"

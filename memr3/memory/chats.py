@@ -1,11 +1,11 @@
 """A user's conversations, as the page lists them."""
 
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, time, tzinfo
 
 from memr3.core.filters import Filter
 from memr3.core.printable import chat_title, one_line
-from memr3.core.times import When, in_period, moment
+from memr3.core.times import When, in_period, moment, seen_from
 from memr3.core.types import Snippet
 from memr3.memory import snippets
 from memr3.memory.access import UserView
@@ -24,14 +24,18 @@ class Chat:
     last: datetime | None
     messages: int = 0
     speakers: dict[str, None] = field(default_factory=dict)  # in order of appearance
+    has_clock: bool = False  # else its midnights are bare dates
+
+    def is_called(self, words: str) -> bool:
+        return all(word in (self.title or "").casefold() for word in words.casefold().split())
 
     def matches(
         self, words: str, speaker: str | None, since: datetime | None, until: datetime | None
     ) -> bool:
-        """Whether its title, name or opening has all the words, and it fits the filters."""
-        label = f"{self.title or ''} {self.session or ''} {self.opening}".casefold()
+        """Whether its names, speakers or opening have all the words, and it fits the filters."""
+        label = " ".join([self.title or "", self.session or "", *self.speakers, self.opening])
         return (
-            all(word in label for word in words.casefold().split())
+            all(word in label.casefold() for word in words.casefold().split())
             and speaker in (None, *self.speakers)
             and in_period(self.last, since, None)
             and in_period(self.first, None, until)
@@ -63,12 +67,17 @@ class _Chats:
             title=chat.title or chat_title(said),
             last=max(chat.last, said.time, key=moment),
             messages=chat.messages + 1,
+            has_clock=chat.has_clock or bool(said.time and said.time.time() != time.min),
             speakers=chat.speakers | {str(said.speaker): None} if is_new_speaker else chat.speakers,
         )
 
 
-def latest_first(view: UserView) -> list[Chat]:
-    found = view.cached(_Chats).by_session.values()
+def latest_first(zone: tzinfo | None, view: UserView) -> list[Chat]:
+    def on_clock(chat: Chat) -> Chat:
+        first, last = (at and seen_from(zone, at) for at in (chat.first, chat.last))
+        return replace(chat, first=first, last=last) if zone else chat
+
+    found = map(on_clock, view.cached(_Chats).by_session.values())
     return sorted(found, key=lambda chat: moment(chat.last), reverse=True)
 
 
@@ -77,8 +86,10 @@ def pinned_ids(snapshot: Snapshot, user: User) -> set[str]:
     return {message.id for message in snippets.by_key(snapshot, user, keys)}
 
 
-def first_from(snapshot: Snapshot, user: User, session: str | None, day: When) -> str | None:
-    from_day = replace(Filter.of(session, since=day), sessionless=session is None)
+def first_from(
+    snapshot: Snapshot, user: User, session: str | None, day: When, zone: tzinfo | None
+) -> str | None:
+    from_day = replace(Filter.of(session, since=day).in_zone(zone), sessionless=session is None)
     found = snapshot.messages(user, from_day, 1)
     found = found or snapshot.messages(user, from_day.at_any_time(), 1, backwards=True)
     return found[0].id if found else None

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from datetime import tzinfo
 from functools import partial
 from os import PathLike
 from typing import IO, TYPE_CHECKING, Any, Literal, Self, TypeVar
@@ -20,7 +21,7 @@ from memr3.core.arguments import (
 from memr3.core.errors import InputError, MemR3Warning
 from memr3.core.filters import Filter
 from memr3.core.messages import Message
-from memr3.core.times import When, parse_period, parse_time
+from memr3.core.times import When, parse_period, parse_time, seen_from
 from memr3.core.types import Order, Request, Snippet
 from memr3.core.where import Where
 from memr3.memory import (
@@ -46,6 +47,7 @@ from memr3.memory.keys import ApiKeys
 from memr3.memory.names import names_of
 from memr3.memory.own_output import LatestContexts, hands_out
 from memr3.memory.past_imports import PastImport
+from memr3.memory.search.listing import Matches, Place, read_places
 from memr3.memory.search.scope import Search
 from memr3.memory.search.searcher import Searcher, above_threshold
 from memr3.memory.storage import open_storage
@@ -63,6 +65,7 @@ if TYPE_CHECKING:
     from langchain_core.messages import BaseMessage
     from langgraph.store.base import BaseStore
 
+    from memr3.chat.client import ChatClient
     from memr3.importers.input_files import InputFile
     from memr3.notes.answer_cache import AnswerCache
     from memr3.notes.clues import Clues
@@ -126,6 +129,18 @@ class Memory:
         self._stack = Stack(self._access, names, days, ranking=(embeddings, reranker))
         self.facts, self.keys = Facts(self._access), ApiKeys(self._storage)
         self._contexts = LatestContexts()
+        self._zone: tzinfo | None = None
+
+    def in_zone(self, zone: tzinfo | None) -> Self:
+        """Return this store as it is seen from a time zone, in searches and the list of chats.
+
+        A time that fixes an instant is given on that clock, and bare days are read on it.
+        """
+        if zone is self._zone:
+            return self
+        seen = copy(self)
+        seen._zone = zone  # noqa: SLF001
+        return seen
 
     @property
     def location(self) -> str:
@@ -243,6 +258,17 @@ class Memory:
         request = replace(request, speaker=speaker, where=where, order=order)
         return above_threshold(self._search, Search.of(request).as_typed(), threshold)
 
+    def matches(self, request: Request) -> Matches:
+        """List all that matches, with its total. `read_matches` reads a stretch of the list."""
+        search = Search.of(request).as_typed().in_zone(self._zone)
+        return self._searcher.matches(search, self._search)
+
+    def read_matches(
+        self, places: Sequence[Place], *, user: str | None = None
+    ) -> list[tuple[Snippet, bool]]:
+        """Return each place's passage, if it is still stored, and whether it is loose."""
+        return self._access.read_user(user_name(user), partial(read_places, places)) or []
+
     async def asearch(self, query: str, **options: Any) -> list[Snippet]:
         """`search`, for async code."""
         return await _in_thread(lambda: self.search(query, **options))
@@ -252,7 +278,7 @@ class Memory:
         """The backend protocol: `search`, less the ids in `request.exclude` and with no phrases."""
         search = Search.of(request)
         ledger = partial(self._stack.ledger, request.user, search.within, request.me)
-        return with_standing(request, self._search(search), ledger)
+        return self._on_clock(with_standing(request, self._search(search), ledger))
 
     def retrieve_without(self, part: str, request: Request) -> list[Snippet]:
         """For ablations: `retrieve` with one part of the reader left out, "keys" or "lstm"."""
@@ -334,11 +360,11 @@ class Memory:
 
     def chats(self, *, user: str | None = None) -> "list[chats.Chat]":
         """Return the sessions with their titles, openings and speakers, the latest first."""
-        return self._access.view(user_name(user), chats.latest_first) or []
+        return self._access.view(user_name(user), partial(chats.latest_first, self._zone)) or []
 
     def first_from(self, day: When, session: str | None, *, user: str | None = None) -> str | None:
         """Return the id of a session's first message from that day on, or else of its last."""
-        find = partial(chats.first_from, session=session, day=day)
+        find = partial(chats.first_from, session=session, day=day, zone=self._zone)
         return self._access.read_user(user_name(user), find)
 
     def speakers(self, *, user: str | None = None) -> list[str]:
@@ -356,6 +382,10 @@ class Memory:
     def names(self, *, user: str | None = None) -> list[str]:
         """Return the names that `set_names` was given."""
         return self._access.read_user(user_name(user), own_names.stored) or []
+
+    def people(self, *, user: str | None = None) -> "own_names.Names | None":
+        """Return which speakers are the user, and which are other people."""
+        return self._access.view(user_name(user), names_of)
 
     def own_speakers(self, request: Request) -> Sequence[str] | None:
         """The backend protocol: the speakers whom "I" means, or None if that is unknown."""
@@ -507,6 +537,20 @@ class Memory:
         client = chat_client(model, base_url=base_url, api_key=api_key, timeout=timeout)
         return Consolidator(self._access, name, client).run(progress)
 
+    def update_notes(
+        self,
+        model: "str | BaseChatModel | ChatClient",
+        *,
+        user: str | None = None,
+        dry_run: bool = False,
+        progress: Progress | None = None,
+    ) -> "Consolidation":
+        """The part of `consolidate` that reads the user's unread turns into the notes."""
+        from memr3.notes.consolidation import Consolidator, chat_client
+
+        work = Consolidator(self._access, user_name(user), chat_client(model))
+        return work.notes_only(progress, dry_run=dry_run)
+
     @hands_out
     def summary(self, *, day: When | None = None, user: str | None = None) -> Snippet | None:
         """Of one day, or of everything. None until `consolidate` has made it."""
@@ -559,7 +603,7 @@ class Memory:
     def retrieve_standing(self, request: Request, max_tokens: int) -> list[Snippet]:
         """The backend protocol: `standing`, for a request's query and filters."""
         ledger = self._stack.ledger(request.user, Filter.of_request(request), request.me)
-        return ledger.select(max_tokens, request.query)
+        return self._on_clock(ledger.select(max_tokens, request.query))
 
     def ledger(
         self, *, user: str | None = None, speaker: str | None = None, where: Where | None = None
@@ -674,8 +718,14 @@ class Memory:
         self.close()
 
     def _search(self, search: Search) -> list[Snippet]:
+        search = search.in_zone(self._zone)
         hits = self._access.repairing(lambda: self._stack.search(search, self._searcher.search))
-        return echoes.corrections_first(self._access, hits, search)
+        return self._on_clock(echoes.corrections_first(self._access, hits, search))
+
+    def _on_clock(self, hits: list[Snippet]) -> list[Snippet]:
+        if not (zone := self._zone):
+            return hits
+        return [h.model_copy(update={"time": h.time and seen_from(zone, h.time)}) for h in hits]
 
 
 async def _in_thread(work: Callable[[], T]) -> T:

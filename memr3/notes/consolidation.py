@@ -19,7 +19,7 @@ from memr3.memory.ingest.backlog import Progress
 from memr3.memory.storage.protocol import Snapshot, StoredMessage, Transaction, User
 from memr3.notes import extraction, extracts, records
 from memr3.notes.records import Body, Claim, Overview, Preference, Record, Summary
-from memr3.notes.standing.upkeep import Upkeep
+from memr3.notes.standing.upkeep import Upkeep, prompt_tokens
 from memr3.prompts.budget import Budget
 from memr3.prompts.lines import quoted
 from memr3.prompts.tokens import estimate_tokens
@@ -105,6 +105,18 @@ class Consolidator:
                 stacklevel=3,
             )
         return self.report
+
+    def notes_only(self, progress: Progress | None, *, dry_run: bool) -> Consolidation:
+        """Read only the user's turns into the notes. `tokens` is about what the calls are sent."""
+        backlog, report = self._upkeep.backlog(self._name), self.report
+        report.messages, report.tokens = sum(map(len, backlog)), sum(map(prompt_tokens, backlog))
+        if dry_run:
+            report.passes = len(backlog)
+        elif backlog:
+            self._access.check_writable()
+            tell = progress or (lambda *_: None)
+            self._read_all(self._take_notes, backlog, lambda done: tell(done, len(backlog)))
+        return report
 
     def _read_all(
         self, read: Callable[[Sitting], None], parts: list[Sitting], advance: Callable[[int], None]

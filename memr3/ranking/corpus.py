@@ -44,7 +44,8 @@ class Corpus:
         self.speakers: dict[str | None, int] = {}  # the number of each
         self.years: set[int] = set()
         self.mean_tokens = 1.0
-        self.utc_offset = 0.0  # seconds, of the clock on which a query's days are read
+        # Seconds, of the clock on which a query's days are read. None if its times have no zone.
+        self.utc_offset: float | None = None
         self.thread_tokens: NDArray[np.float64] = np.empty(0)
         self.postings = Postings()
         self.vectors = Vectors()  # caught up only by a search that needs them

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from datetime import datetime, time
+from datetime import datetime, time, tzinfo
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +13,7 @@ from memr3.ranking.bm25 import Scores, bm25
 from memr3.ranking.corpus import Corpus, Mask
 from memr3.ranking.postings import PassageIndex, Posting, Rows
 from memr3.text.dates import mentions
-from memr3.text.periods import Mention
+from memr3.text.periods import Mention, Period
 from memr3.text.questions import whose_words
 from memr3.text.related import related_terms
 from memr3.text.spelling import slips
@@ -54,7 +54,9 @@ class Query:
         index: PassageIndex,
         scope: Mask | None = None,
         own: Collection[str] = ("user",),
+        zone: tzinfo | None = None,
     ) -> None:
+        self._zone = None if corpus.utc_offset is None else zone  # the asker's clock
         self.request, self.corpus, self.index, self.scope = request, corpus, index, scope
         text, now = request.query, request.now
         self.dates = dates = mentions(text, now or datetime.now()) if corpus.years else []
@@ -118,15 +120,19 @@ class Query:
         asked, said = _words_by_term(self.request.query), _words_by_term(text)
         return {asked.get(term, term): said[to] for term, to in self.near.items() if to in said}
 
+    def periods(self, date: Mention) -> list[Period]:
+        """Return a date's days. "In May" is the May of every stored year."""
+        years = map(date.period.in_year, self.corpus.years) if date.any_year else [date.period]
+        return [*filter(None, years)]
+
+    def span(self, days: Period) -> tuple[float, float]:
+        """Return the days' first and last instants."""
+        offset = 0 if self._zone else self.corpus.utc_offset or 0
+        first, last = (instant(datetime.combine(day, time.min, self._zone)) for day in days)
+        return first - offset, last - offset + DAY - 1
+
     def spans(self, *dates: Mention) -> list[tuple[float, float]]:
-        """Return the dates' first and last instants. "In May" is the May of every stored year."""
-        spans, offset = [], self.corpus.utc_offset
-        for date in dates:
-            years = map(date.period.in_year, self.corpus.years) if date.any_year else [date.period]
-            for days in filter(None, years):
-                first, last = (instant(datetime.combine(day, time.min)) for day in days)
-                spans.append((first - offset, last - offset + DAY - 1))
-        return spans
+        return [self.span(days) for date in dates for days in self.periods(date)]
 
     def nearness(self, rows: Rows) -> Scores:
         """Return 1 for a row of a date that the query names, fading to 0 on both sides."""

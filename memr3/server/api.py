@@ -17,7 +17,8 @@ from memr3.core.errors import ConflictError, InputError
 from memr3.core.types import Snippet
 from memr3.memory.ingest.writer import Report
 from memr3.memory.names import name_key
-from memr3.operations import Answered, Corrected, Forgotten, Operations, Page, Recalled, Standing
+from memr3.notes.consolidation import Consolidation
+from memr3.operations import Answered, Corrected, Forgotten, Found, Operations, Page, Standing
 from memr3.server import schemas
 from memr3.server.gate import check_query
 from memr3.server.replies import Events, event_response, json_response, wants_events
@@ -120,13 +121,15 @@ def get_message(message: Stored) -> Response:
 
 @router.patch("/messages/{id:path}", response_model=Corrected, dependencies=_WRITES)
 def change_message(account: Own, message: Whole, body: schemas.MessageChange) -> Response:
-    """Correct a message's text, or pin it."""
+    """Correct a message's text, pin it or dismiss it."""
     if not body.given():
-        raise InputError('there is nothing to change. Give "text" or "pinned".')
+        raise InputError('there is nothing to change. Give "text", "pinned" or "dismissed".')
     if body.text is not None:
         message = account.correct(message.id, body.text)
     if body.pinned is not None:
         account.memory.pin(message.id, user=account.user, pinned=body.pinned)
+    if body.dismissed is not None:
+        account.memory.dismiss(message.id, user=account.user, dismissed=body.dismissed)
     return json_response(message)
 
 
@@ -144,10 +147,10 @@ def forget_messages(account: Own, body: schemas.ForgetBody) -> Forgotten:
     return account.forget(**body.given())
 
 
-@router.post("/search", response_model=Recalled)
+@router.post("/search", response_model=Found)
 def search(account: Own, body: schemas.SearchBody) -> Response:
-    """Search once. Words in double quotes match as a phrase."""
-    return json_response(account.recall(**body.given()))
+    """A page of what matches, the best first. Words in double quotes match as a phrase."""
+    return json_response(account.search(**body.given()))
 
 
 @router.post("/ask", response_model=Answered, responses=_OR_EVENTS)
@@ -156,7 +159,9 @@ async def ask(request: Request, account: Own, body: schemas.AskBody) -> Response
     options = body.given()
 
     def streamed(events: Events) -> None:
-        events.send("answer", account.ask(on_step=partial(events.send_or_stop, "step"), **options))
+        with events.telling_retries():
+            answered = account.ask(on_step=partial(events.send_or_stop, "step"), **options)
+        events.send("answer", answered)
 
     if body.stream or wants_events(request):
         return await event_response(request, request.state.caller.service.workers, streamed)
@@ -167,6 +172,36 @@ async def ask(request: Request, account: Own, body: schemas.AskBody) -> Response
 def standing(account: Own, query: Annotated[schemas.StandingQuery, Query()]) -> Response:
     """What always applies to this user."""
     return json_response(account.standing(**query.given()))
+
+
+@router.post("/notes", response_model=Consolidation, responses=_OR_EVENTS)
+async def update_notes(request: Request, account: Own, body: schemas.NotesBody) -> Response:
+    """Have the model read the tail into the notes. As events: `progress`, then `report`."""
+    service = request.state.caller.service
+    if service.model is None:
+        raise InputError("the server has no model to keep notes. Start it with --model.")
+    run = partial(account.memory.update_notes, service.model, user=account.user, **body.given())
+
+    def streamed(events: Events) -> None:
+        with events.telling_retries():
+            events.send("report", run(progress=partial(events.progress, or_stop=True)))
+
+    if wants_events(request):
+        return await event_response(request, service.workers, streamed)
+    return json_response(await run_in_threadpool(run))
+
+
+@router.get("/names")
+def get_names(account: Own) -> schemas.Names:
+    """The speakers who were named as the user."""
+    return schemas.Names(names=account.memory.names(user=account.user))
+
+
+@router.put("/names", dependencies=_WRITES)
+def set_names(account: Own, body: schemas.Names) -> schemas.Names:
+    """Say which speakers are the user. An empty list takes that back."""
+    account.memory.set_names(body.names, user=account.user)
+    return get_names(account)
 
 
 @router.get("/facts")
@@ -220,6 +255,21 @@ async def import_file(
     if wants_events(request):
         return await event_response(request, threads, lambda to: to.send("report", run(to)))
     return json_response(await asyncio.wrap_future(threads.submit(run, None)))
+
+
+@router.get("/imports")
+def list_imports(account: Own) -> schemas.ImportList:
+    """The past imports, oldest first."""
+    past = account.memory.imports(user=account.user)
+    return schemas.ImportList(imports=[schemas.ImportRow(**one._asdict()) for one in past])
+
+
+@router.delete("/imports/{id}", dependencies=_WRITES)
+def undo_import(account: Own, id: str, _: NoBody) -> Forgotten:
+    """Erase what an import added. The file can be imported again."""
+    if all(one.id != id for one in account.memory.imports(user=account.user)):
+        raise HTTPException(404, "there is no such import. It may have been undone already.")
+    return Forgotten(forgotten=account.memory.undo_import(id, user=account.user))
 
 
 def _nameless_file() -> Iterator[IO[bytes]]:

@@ -88,8 +88,9 @@ def build_app(
         service.memory.messages(limit=1)
         return {"status": "ok"}
 
-    app.include_router(api.router)
-    app.include_router(pages.router)
+    for router in api.router, *pages.ROUTERS:
+        app.include_router(router)
+    app.add_route("/sign-out", pages.sign_out, ["POST"])
     app.add_api_route("/metrics", metrics.metrics, response_class=PlainTextResponse)
     app.add_route("/mcp", mcp, name="mcp")  # type: ignore[arg-type]
     app.add_middleware(Gate, service, token, hosts, rate)

@@ -5,6 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import tzinfo
+from functools import partial
 from time import monotonic
 
 from fastapi import HTTPException, Request
@@ -20,7 +22,7 @@ from memr3.server import limits
 from memr3.server.replies import EXPECTED, failure_response
 from memr3.server.service import Service
 
-_OPEN = "/healthz", "/openapi.json"
+_OPEN = "/healthz", "/openapi.json", "/sign-out"
 _LOOPBACK = "localhost", "127.0.0.1", "::1"
 _UPLOADS = re.compile(r"(/v1/users/[^/]+)?/import")
 _HEADERS = [
@@ -42,12 +44,14 @@ class Caller:
     def is_admin(self) -> bool:
         return self.user is None
 
-    def account(self, user: str | None) -> Operations:
+    def account(self, user: str | None, zone: tzinfo | None = None) -> Operations:
         """Return that user's operations, or with None the caller's own. All routes start here."""
         name = user_name(self._own_user() if user is None else user)
         if self.user not in (None, name):
             raise HTTPException(403, "this key is for another user. Use that user's key.")
-        return Operations(self.service.memory, name, self.service.controller)
+        return Operations(
+            self.service.memory.in_zone(zone), name, partial(self.service.controller, zone)
+        )
 
     def _own_user(self) -> str | None:
         """An admin has none, unless the server was started for one, or is one person's own."""

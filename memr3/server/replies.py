@@ -4,8 +4,9 @@ import asyncio
 import json
 import logging
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Executor
+from contextlib import contextmanager
 from typing import Any
 
 from fastapi import Request, Response
@@ -14,6 +15,7 @@ from fastapi.sse import KEEPALIVE_COMMENT, EventSourceResponse, format_sse_event
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
+from memr3.chat.sender import on_retry
 from memr3.core.errors import InputError, MemR3Error, ModelError, OptionNeededError
 from memr3.server.rendering import html_response
 from memr3.server.schemas import Failure, Needs
@@ -21,12 +23,16 @@ from memr3.server.schemas import Failure, Needs
 EXPECTED = HTTPException, RequestValidationError, MemR3Error
 
 _QUIET = 15  # seconds, after which a proxy is shown that the stream is alive
-# An import's errors name the command's flags. These words fit both the page and the API.
-_FLAGS = {
-    "--day-first": "day_first=true",
-    "--month-first": "day_first=false",
-    "--encoding": "the import's options",
-}
+# An import's messages give advice for the command. Here it is for the API, and for the page.
+_REWORDED = [
+    (re.compile(advice), for_api, for_page)
+    for advice, for_api, for_page in (
+        (r" with --encoding\.", " with the parameter encoding.", " under Encoding."),
+        (r", or keep them apart with memr3 import FILE .*", ".", "."),
+        (r"use: memr3 copy SOURCE TARGET", "import an export of it.", "import an export of it."),
+        (r"run: memr3 correct ID TEXT", "PATCH the message.", "use Correct on the message."),
+    )
+]
 _COMMAND_ADVICE = re.compile(r"(?<=\.) [^.]* --(?:day-first|column) [^.]*\.$")
 _ADVICE = {
     "day_first": " Send it again with day_first=true or day_first=false.",
@@ -48,8 +54,9 @@ def _as_json(data: Any) -> str:
 
 def for_client(request: Request, text: str) -> str:
     """Return an import's message without the command's flags. Only an admin sees a path."""
-    for flag, words in _FLAGS.items():
-        text = text.replace(flag, words)
+    is_api = request.scope["path"].startswith("/v1/")
+    for advice, for_api, for_page in _REWORDED:
+        text = advice.sub(for_api if is_api else for_page, text)
     return text if _is_admin(request) else text.partition(" --db ")[0]
 
 
@@ -109,6 +116,22 @@ class Events:
         if self.client_left:
             raise ClientLeftError
         self.send(name, data)
+
+    def progress(self, done: int, total: int, *, or_stop: bool) -> None:
+        (self.send_or_stop if or_stop else self.send)("progress", {"done": done, "total": total})
+
+    @contextmanager
+    def telling_retries(self) -> Iterator[None]:
+        """In the block, each retry of a model call is an event, and none outlasts the client."""
+
+        def tell(cause: str, attempt: int, most: int) -> None:
+            self.send_or_stop("retry", {"cause": cause, "attempt": attempt, "most": most})
+
+        token = on_retry.set(tell)
+        try:
+            yield
+        finally:
+            on_retry.reset(token)
 
     def run(self, work: "Callable[[Events], object]") -> None:
         try:

@@ -1,5 +1,6 @@
 """The API's requests, and those of its replies that `operations` does not define."""
 
+from datetime import datetime
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, Json
@@ -45,6 +46,7 @@ class PageQuery(Strict, FilterFields):
 class MessageChange(Strict):
     text: str | None = Field(None, description="The old text is erased.")
     pinned: bool | None = Field(None, description="A pinned message never fades.")
+    dismissed: bool | None = Field(None, description="It is kept out of standing memory.")
 
 
 class Erasure(Strict):
@@ -61,6 +63,8 @@ class SearchBody(Strict, FilterFields):
     k: int = Field(10, ge=1, le=limits.HITS)
     threshold: Threshold = 0
     order: Order = "relevance"
+    offset: int = Field(0, ge=0, le=10**9, description="The `next` of the page before.")
+    loose: bool | None = Field(None, description="False: only real matches. True: only the rest.")
 
 
 class AskBody(Strict, FilterFields):
@@ -92,6 +96,26 @@ class ImportQuery(Strict):
     columns: Json[Any] = Field(
         None, description='For a CSV, as JSON: {"text": "Body", "time": null}.'
     )
+
+
+class ImportRow(BaseModel):
+    id: str
+    time: datetime
+    file: str
+    formats: list[str]
+    messages: int = Field(description="Those that it added, and that are still stored.")
+
+
+class ImportList(BaseModel):
+    imports: list[ImportRow]
+
+
+class Names(Strict):
+    names: list[str] = Field(description='The speakers who are the user, and so who "I" is.')
+
+
+class NotesBody(Strict):
+    dry_run: bool = Field(False, description="Only count the calls (`passes`) and their `tokens`.")
 
 
 class OneFact(Strict):

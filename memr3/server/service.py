@@ -7,7 +7,8 @@ import time
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from functools import lru_cache, partial
+from datetime import tzinfo
+from functools import lru_cache
 from typing import Any
 
 import anyio
@@ -16,7 +17,6 @@ from memr3.api import MemR3
 from memr3.core.arguments import user_name
 from memr3.core.calls import run_blocking
 from memr3.memory.store import Memory
-from memr3.notes.consolidation import chat_client
 
 THREADS = 100  # most of a run with a model is waiting
 _WRITERS = 32  # at once: the rest wait with no thread, so that reads go on
@@ -43,11 +43,14 @@ class Service:
         self.workers = ThreadPoolExecutor(THREADS, "memr3-worker")  # a shutdown waits for these
         self.importers = ThreadPoolExecutor(_WRITERS, "memr3-importer")
         self.writers = anyio.Semaphore(_WRITERS)
-        self.controller = lru_cache(16)(partial(MemR3, memory, **settings))
-        self.controller()  # a bad setting stops the start, not the first question
-        self.upkeep = memory.upkeep()
-        connection = {name: settings.get(name) for name in ("base_url", "api_key", "timeout")}
-        self._keeper = chat_client(settings.get("model"), **connection) if upkeep else None
+
+        @lru_cache(64)
+        def controller(zone: tzinfo | None, **changes: Any) -> MemR3:
+            return MemR3(memory.in_zone(zone), **settings | changes)
+
+        self.controller, self.upkeep = controller, memory.upkeep()
+        self.model = controller(None).upkeep_client()  # a bad setting stops the start here
+        self._keeper = self.model if upkeep else None
         self._keepers = ThreadPoolExecutor(_KEEPERS, "memr3-upkeep")
         self._to_keep: set[str] = set()
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from tempfile import TemporaryFile
 from typing import Any
 
@@ -45,16 +46,14 @@ async def receive_file(request: Request, account: Operations, query: ImportQuery
         raise
 
     def run(events: Events | None) -> Report:
-        def progress(done: int, total: int) -> None:
-            if events:
-                events.send("progress", {"done": done, "total": total})
-
-        options: dict[str, Any] = query.model_dump(exclude={"name"}) | {"user": account.user}
+        options: dict[str, Any] = query.model_dump(include={*ImportQuery.model_fields} - {"name"})
+        if events:  # only a dry run ends when its client leaves
+            options["progress"] = partial(events.progress, or_stop=query.dry_run)
         with file:
-            report = account.memory.import_file(
-                InputFile.of(file, query.name), progress=progress, **options
-            )
-        request.state.caller.service.wrote(account.user)
+            source = InputFile.of(file, query.name)
+            report = account.memory.import_file(source, user=account.user, **options)
+        if not query.dry_run:
+            request.state.caller.service.wrote(account.user)
         report.warnings = [for_client(request, warning) for warning in report.warnings]
         return report
 

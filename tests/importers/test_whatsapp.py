@@ -209,3 +209,28 @@ def test_a_diary_that_mentions_whatsapp_is_a_document(load):
     days = ["Ran", "Swam", "Read", "Wrote end-to-end tests", "Left WhatsApp"]
     diary = "".join(f"Jan {n}, 2024, 9:00 - {did}\n" for n, did in enumerate(days, 1))
     assert load(diary, "diary.txt").texts == [diary.strip()]
+
+
+ANDROID = "20/01/19, 21:23 - Ana: Hello\n"
+RENAMED = '20/01/19, 21:24 - Ana changed the group name from "Books" to "Book club"\n'
+IOS = "[20/01/19, 21:23:00] Ana: Hello\n"
+NOTICE = "[20/01/19, 21:22:00] Book club: \u200eMessages and calls are end-to-end encrypted.\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "title"),
+    [
+        ("WhatsApp Chat with Book club (2).txt", ANDROID, "Book club"),
+        ("Chat de WhatsApp con Book club.txt", ANDROID, "Book club"),
+        ("WhatsApp-Chat mit Dr. de Wit.txt", ANDROID, "Dr. de Wit"),
+        ("与读书会的 WhatsApp 聊天.txt", ANDROID, "读书会"),
+        ("WhatsApp Chat - Book club.zip", IOS, "Book club"),
+        ("_chat.txt", NOTICE + IOS, "Book club"),
+        ("chat.txt", ANDROID + RENAMED, "Book club"),
+        ("chat.txt", ANDROID, None),
+        ("_chat.txt", IOS, None),
+    ],
+)
+def test_a_chat_has_its_name(load, zipped, name, text, title):
+    [message] = load(zipped({"_chat.txt": text}) if name.endswith(".zip") else text, name).messages
+    assert (message.metadata or {}).get("title") == title

@@ -1,8 +1,12 @@
 import pytest
+from playwright.sync_api import expect
 
 from memr3 import Memory
 from memr3.samples import CONVERSATION
+from tests.support.browser import chromium
 from tests.support.http_server import TOKEN, on_thread
+
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
@@ -35,3 +39,38 @@ def ana(server):
 def admin(server):
     with server.client(TOKEN) as client:
         yield client
+
+
+@pytest.fixture(scope="module")
+def browser(running):
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def window(browser):
+    page = browser.new_page(timezone_id="America/Los_Angeles")
+    page.set_default_timeout(30_000)
+    return page
+
+
+@pytest.fixture
+def tab(window, server):
+    """Signed in, in Los Angeles. A script error, or a request to another site, fails the test."""
+    faults = []
+
+    def note_request(request):
+        faults.extend([request.url] * (not request.url.startswith("http://127.0.0.1:")))
+
+    def note_error(error):
+        faults.append(error)
+
+    window.on("request", note_request)
+    window.on("pageerror", note_error)
+    window.set_viewport_size({"width": 1000, "height": 600})
+    window.goto(f"{server.url}/?token={TOKEN}")
+    yield window
+    window.evaluate("sessionStorage.clear()")
+    window.remove_listener("request", note_request)
+    window.remove_listener("pageerror", note_error)
+    assert faults == []

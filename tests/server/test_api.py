@@ -2,12 +2,14 @@
 
 import io
 import json
+import re
 import tempfile
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
 
 import pytest
+from PIL import Image
 
 from memr3.operations import QUESTION_CHARACTERS
 from memr3.samples import CONVERSATION
@@ -271,3 +273,40 @@ def test_bad_input_is_named(server, admin, route, body, named):
     reply = admin.post(f"/v1/users/ana/{route}", content=json.dumps(body), headers=headers)
     assert reply.status_code == 422 and named in reply.json()["detail"]
     assert server.memory.users() == []
+
+
+def test_an_import_is_previewed_listed_and_undone(ana):
+    table = b"Date,Time,Sender,Body\n13/2/2024,10:00,Cy,Plums\n14/2/2024,11:00,Di,Figs\n"
+    seen = ana.post("import?name=t.csv&dry_run=true", content=table).json()["preview"]
+    assert [row["text"] for row in seen["rows"]] == ["Plums", "Figs"]
+    assert seen["columns"] == {"text": "Body", "speaker": "Sender", "time": "Date + Time"}
+    assert (seen["day_first"], seen["last"], seen["chats"]) == (True, "2024-02-14T11:00:00", 1)
+    id_ = ana.post("import?name=t.csv", content=table).json()["import_id"]
+    last = ana.get("imports").json()["imports"][-1]
+    assert (last["id"], last["file"], last["messages"]) == (id_, "t.csv", 2)
+    assert ana.delete(f"imports/{id_}").json() == {"forgotten": 2}
+    assert ana.delete(f"imports/{id_}").status_code == 404
+    assert len(ids(ana.get("messages"))) == 32
+
+
+@pytest.mark.filterwarnings("ignore:a.csv is not UTF-8")
+def test_the_page_and_the_api_name_no_flag_and_a_picture_no_encoding(server, ana):
+    Image.new("RGB", (64, 64), "teal").save(picture := io.BytesIO(), "PNG")
+    two_users = b'{"user": "a", "text": "Hi"}\n{"user": "b", "text": "Ho"}\n'
+    latin = "speaker,text\nAna,Até amanhã coração; não é fácil\n".encode("cp1252")
+    files = {"a.png": picture.getvalue(), "a.jsonl": two_users, "a.csv": latin}
+    files["a.db"] = b"SQLite format 3\0" + bytes(99)
+    for url in "/v1/users/ana/import?", "/import?user=ana&":
+        for name, file in files.items():
+            told = ana.post(f"{server.url}{url}name={name}&dry_run=true", content=file).text
+            assert name in told and not re.search(r"--\w|memr3 (import|copy)", told), told
+            assert ("ncoding" in told) == (name == "a.csv")
+
+
+def test_names_are_kept_and_notes_need_a_model(ana):
+    assert ana.put("names", json={"names": ["Ben"]}).json() == ana.get("names").json()
+    lines = ana.get("standing").json()["messages"]
+    assert {line["speaker"] for line in lines} == {"Ben"}
+    ana.patch(f"messages/{lines[0]['id']}", json={"dismissed": True})
+    assert lines[0]["id"] not in ids(ana.get("standing"))
+    assert "no model" in ana.post("notes", json={}).json()["detail"]

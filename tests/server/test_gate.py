@@ -21,14 +21,19 @@ from tests.support.http_server import TOKEN, on_thread
 
 PRIVATE = [
     *((method, route.path) for route in api.router.routes for method in route.methods),
-    *((method, route.path) for route in pages.router.routes for method in route.methods),
+    *(
+        (method, route.path)
+        for one in pages.ROUTERS
+        for route in one.routes
+        for method in route.methods
+    ),
     ("POST", "/mcp"),
     ("GET", "/mcp"),
 ]
 
 
 def of_ana(path):
-    path = path.replace("{user}", "ana").replace("{id:path}", "m1")
+    path = path.replace("{user}", "ana").replace("{id:path}", "m1").replace("{id}", "1")
     return path if path.startswith("/v1") else f"{path}?user=ana"
 
 

@@ -1,94 +1,37 @@
 """The page in headless Chromium."""
 
-import threading
-
 import pytest
 from playwright.sync_api import expect
 
 from memr3 import Memory
 from memr3.samples import CONVERSATION
-from memr3.server.rendering import blocks
-from tests.support.browser import LEAST_CONTRAST, MARKUP, chromium
-from tests.support.chat_server import ChatServer, Reply, error
-from tests.support.http_server import TOKEN, on_thread
+from tests.support.browser import LEAST_CONTRAST, MARKUP
+from tests.support.http_server import TOKEN, on_thread, tls_proxy
+from tests.support.page import ask, click, drop, press
 
 CODE = "def total(rows):\n    return sum(row.price for row in rows)  # " + "and so on." * 12
-DROP = """([name, text]) => {
-  const dataTransfer = new DataTransfer();
-  dataTransfer.items.add(new File([text], name));
-  document.body.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true}));
-}"""
-
-expect.set_options(timeout=30_000)
+ENGINES = ["sqlite", pytest.param("postgres", marks=pytest.mark.engines)]
 
 
-@pytest.fixture(scope="module")
-def browser(running):
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture(scope="module")
-def window(browser):
-    page = browser.new_page()
-    page.set_default_timeout(30_000)
-    return page
-
-
-@pytest.fixture
-def tab(window, server):
-    """Signed in by the link. A script error, or a request to another site, fails the test."""
-    faults = []
-
-    def note_request(request):
-        faults.extend([request.url] * (not request.url.startswith("http://127.0.0.1:")))
-
-    def note_error(error):
-        faults.append(error)
-
-    window.on("request", note_request)
-    window.on("pageerror", note_error)
-    window.set_viewport_size({"width": 1000, "height": 600})
-    window.goto(f"{server.url}/?token={TOKEN}")
-    yield window
-    window.remove_listener("request", note_request)
-    window.remove_listener("pageerror", note_error)
-    assert faults == []
-
-
-def ask(tab, question):
-    tab.get_by_role("link", name="Ask", exact=True).click()
-    tab.get_by_label("Ask about your chats").fill(question)
-    tab.keyboard.press("Enter")
-    expect(tab.locator("#answered")).not_to_be_empty()
-    return tab.locator(".m-reply")
-
-
-def press(tab, name):
-    """Reach a button or a link with the Tab key alone, and press Enter."""
-    for _ in range(40):
-        tab.keyboard.press("Tab")
-        if tab.evaluate("document.activeElement.textContent") == name:
-            return tab.keyboard.press("Enter")
-    pytest.fail(f"Tab does not reach {name}")
-
-
+@pytest.mark.parametrize("running", ENGINES, indirect=True)
 def test_import_ask_open_the_citation_correct_ask_again_and_forget(server, tab):
     expect(tab.get_by_role("heading")).to_have_text("Drop a chat export here to begin")
     assert TOKEN not in tab.url
     with tab.expect_file_chooser() as chooser:
         tab.get_by_role("button", name="Choose files").press("Enter")
     chooser.value.set_files(CONVERSATION)
+    expect(tab.get_by_role("button", name="Import")).to_be_focused()
+    tab.keyboard.press("Enter")
     expect(tab.locator(".report")).to_contain_text("Added 32 messages")
 
-    def open_citation(place):
-        reply = ask(tab, "Where does Rita work?")
+    def open_citation(question, place):
+        reply = ask(tab, question)
         reply.locator("p", has_text=place).get_by_role("link").press("Enter")
         expect(tab.locator("#cited mark")).to_contain_text(place)
         expect(tab.locator("#cited")).to_be_in_viewport()
         expect(tab.locator("#cited")).to_be_focused()
 
-    open_citation("Harbour Aquarium")
+    open_citation("Where does Rita work?", "Harbour Aquarium")
     expect(tab.locator(".message")).to_have_count(8)
     tab.go_back()
     expect(tab.locator(".m-reply")).to_contain_text("Harbour Aquarium")
@@ -100,9 +43,11 @@ def test_import_ask_open_the_citation_correct_ask_again_and_forget(server, tab):
     press(tab, "Save")
     expect(tab.locator("#cited")).to_contain_text("City Library")
     tab.go_back()
+    expect(tab.locator(".turn")).to_contain_text("This answer was cleared")
+    click(tab, "Ask again")
     expect(tab.locator(".m-reply")).to_contain_text("City Library")
 
-    open_citation("City Library")
+    open_citation("Where is it that Rita works?", "City Library")
     press(tab, "Forget")
     expect(tab.get_by_role("button", name="Cancel")).to_be_focused()
     tab.keyboard.press("Enter")
@@ -112,15 +57,13 @@ def test_import_ask_open_the_citation_correct_ask_again_and_forget(server, tab):
     press(tab, "Forget")
     expect(tab.locator(".message")).to_have_count(7)
     assert server.memory.get("m15") is None
-    expect(ask(tab, "Where does Rita work?")).not_to_contain_text("Library")
-
-
-def test_a_dropped_file_reports_what_was_skipped_or_why_it_failed(tab):
-    tab.evaluate(DROP, ["cut.zip", "PK\x03\x04 and no more"])
-    expect(tab.locator(".report").first).to_contain_text("cut.zip is truncated")
-    tab.evaluate(DROP, ["chat.csv", "speaker,text\nAna,Hello\nBen,\n"])
-    expect(tab.locator(".report").first).to_contain_text("Added 1 message")
-    expect(tab.locator(".report").first).to_contain_text("Skipped 1: ")
+    assert "Library" not in tab.evaluate("JSON.stringify(sessionStorage)")
+    expect(ask(tab, "Where does Rita work now?")).not_to_contain_text("Library")
+    tab.get_by_role("link", name="Import").click()
+    click(tab.locator("#past"), "Undo")
+    click(tab, "Undo the import")
+    expect(tab.locator(".toast")).to_have_text("Undone.")
+    assert server.memory.messages() == []
 
 
 def test_back_shows_nothing_that_was_forgotten_elsewhere(server, tab):
@@ -131,7 +74,7 @@ def test_back_shows_nothing_that_was_forgotten_elsewhere(server, tab):
     expect(tab.locator(".chat")).to_contain_text("zq4417")
     tab.get_by_role("link", name="Import").click()
     server.memory.forget(ids="pin")
-    for shown in ".chat", ".m-reply":
+    for shown in ".chat", ".turn":
         tab.go_back()
         expect(tab.locator(shown)).to_be_visible()
         assert "zq4417" not in tab.content() + tab.evaluate("JSON.stringify(sessionStorage)")
@@ -155,55 +98,6 @@ def test_a_reply_that_repeats_a_forgotten_text_is_offered(server, tab, answer, l
     assert [message.id for message in server.memory.messages()] == [*left, "z"]
 
 
-def test_an_import_asks_what_is_unclear_and_can_restore(server, tab):
-    row, chat = (
-        tab.locator(".report").first,
-        "1/2/24, 10:00 - Ana: Hello\n1/2/24, 10:01 - Ben: Hi\n",
-    )
-    tab.evaluate(DROP, ["chat.txt", chat])
-    row.get_by_label("1/2/2024 is").select_option("1 February")
-    for zone, told in ("Tokio", "is not a time zone"), ("+09:00", "Added 2 messages"):
-        row.get_by_label("Time zone").fill(zone)
-        row.get_by_role("button", name="Import").click()
-        expect(row).to_contain_text(told)
-    hello, hi = server.memory.messages()
-    assert hello.time.isoformat() == "2024-02-01T10:00:00+09:00"
-
-    server.memory.forget(ids=hello.id)
-    server.memory.correct(hi.id, "Hey")
-    tab.get_by_text("If dates or letters come out wrong").click()
-    tab.locator("#import").get_by_label("1/2/2024 is").select_option("1 February")
-    tab.locator("#import").get_by_label("Time zone").fill("+09:00")
-    tab.evaluate(DROP, ["chat.txt", chat])
-    expect(row).to_contain_text("1 correction of yours was kept")
-    row.get_by_role("button", name="Bring back 1 forgotten message").click()
-    expect(row).to_contain_text("Added 1 message")
-
-    tab.evaluate(DROP, ["table.csv", "<b>Wer,Zeitpunkt X,text\nAna,2024-03-02,Plums\n"])
-    row.get_by_label("The time is in").select_option(label="Zeitpunkt X")
-    row.get_by_label("The speaker is in").select_option(label="<b>Wer")
-    row.get_by_role("button", name="Import").click()
-    expect(row).to_contain_text("Added 1 message")
-    said = [(one.speaker, one.text, one.time.month) for one in server.memory.messages()]
-    assert said == [("Ana", "Hello", 2), ("Ben", "Hey", 2), ("Ana", "Plums", 3)]
-
-
-def test_rounds_are_drawn_before_the_answer_and_a_failure_is_shown(tab):
-    drawn = threading.Event()
-    first = [lambda _: Reply() if drawn.wait(120) else None]
-    with Memory(embeddings=None) as memory, ChatServer(first, default=Reply()) as model:
-        memory.import_file(CONVERSATION)
-        with on_thread(memory, model="small", base_url=model.url) as other:
-            tab.goto(f"{other.url}/?token={TOKEN}")
-            tab.goto(f"{other.url}/?q=Who is Fig?")
-            expect(tab.locator(".m-pill")).to_have_text("running")
-            drawn.set()
-            expect(tab.locator(".m-pill")).to_have_text("complete")
-            model.default = error(401)
-            tab.goto(f"{other.url}/?q=Who is Rita?")
-            expect(tab.locator("#ask-fault")).to_contain_text("small")
-
-
 def test_browsing_searching_and_paging(server, tab):
     server.memory.import_file(CONVERSATION)
     days = (f"2023-{month:02}-{day:02}" for month in range(1, 6) for day in range(1, 25))
@@ -215,13 +109,14 @@ def test_browsing_searching_and_paging(server, tab):
     tab.goto(f"{server.url}/chats?until=2023-12-31")
     tab.locator(".chat").click()
     for link, first, last in ("Later", 50, 99), ("Later", 100, 119), ("Earlier", 50, 99):
-        tab.get_by_role("link", name=link).click()
+        press(tab, f"{link} messages")
         expect(tab.locator(".message .text")).to_have_text(
             [f"Entry {n}" for n in range(first, last + 1)]
         )
-    tab.get_by_label("A day").fill("2023-02-01")
+    tab.get_by_label("A day").fill("2023-01-28")
     tab.get_by_role("button", name="Go to day").click()
     expect(tab.locator(".message .text").first).to_have_text("Entry 24")
+    expect(tab.locator(".notice")).to_contain_text("Nothing was said on 28 January 2023")
 
     tab.get_by_role("link", name="Search").click()
     tab.get_by_label("Person").select_option("Ben")
@@ -270,28 +165,104 @@ def test_every_screen_keeps_text_as_text_fits_a_phone_and_can_be_read(server, ta
             contrast, element = tab.evaluate(LEAST_CONTRAST)
             assert contrast >= 4.5, (theme, element)
 
-    assert "\n    return sum" in ask(tab, "def total rows price").page.inner_text(".m-evidence")
+    ask(tab, "def total rows price")
+    tab.get_by_text("How it was found").click()
+    assert "\n    return sum" in tab.inner_text(".m-evidence")
     expect(ask(tab, "Who said zebra?")).to_contain_text("zebra")
     check()
-    for path in "/import", "/standing", "/search?q=zebra", "/chat?at=<img src=x>", "/chats":
+    tab.goto(f"{server.url}/import")
+    cell = '"' + MARKUP.replace('"', '""') + '"'
+    expect(drop(tab, "<img src=x>.csv", f"speaker,text\n{cell},{cell}\n")).to_contain_text(
+        "Read as"
+    )
+    check()
+    for path in "/standing", "/search?q=zebra", "/chat?at=<img src=x>", "/chats":
         tab.goto(server.url + path)
         check()
     tab.locator(".chat").click()
     expect(tab.locator(".message")).to_have_count(4)
     assert tab.locator("pre").text_content() == CODE
     assert tab.locator(".text", has_text="القاهرة").evaluate("e => e.matches(':dir(rtl)')")
-    tab.get_by_role("button", name="Forget").first.click()
+    tab.get_by_role("button", name="Forget", exact=True).first.click()
     expect(tab.locator("blockquote")).to_have_text(odd["text"])
     check()
 
 
-def test_a_mark_may_cross_into_code_and_a_fence_may_stay_open():
-    text = "Run it:\n```sh\nls\n```\nor\n```\n  cd\n  pwd"
-    shown = [
-        (is_code, "".join(f"[{piece.text}]" if piece.marked else piece.text for piece in pieces))
-        for is_code, pieces in blocks(text, [(4, text.index("ls") + 1)])
-    ]
-    assert shown == [(False, "Run [it:]"), (True, "[l]s"), (False, "or"), (True, "  cd\n  pwd")]
+def test_times_and_days_are_the_viewers_unless_a_chat_has_only_a_clock(server, tab):
+    said = {"evening": "2024-07-09T03:30Z", "wall": "2024-07-08T00:00", "next": "2024-07-09T03:30"}
+    said |= {"before": "2024-07-08T03:30Z"}
+    server.memory.add(
+        [{"id": id_, "text": f"Tacos {id_}", "time": at} for id_, at in said.items()], session="s"
+    )
+    server.memory.add({"id": "bare", "text": "A diary", "time": "2024-01-01"}, session="diary")
+    tab.goto(f"{server.url}/search?q=tacos&since=2024-07-08&until=2024-07-08&order=oldest")
+    times = tab.locator("#results header span.m-note")
+    expect(times).to_have_text(["8 July 2024, 00:00", "8 July 2024, 20:30"])
+    tab.goto(f"{server.url}/chat?at=bare")
+    expect(tab.locator(".message")).not_to_contain_text("00:00")
+    tab.goto(f"{server.url}/chats")
+    expect(tab.locator(".chat").last).to_contain_text("1 January 2024")
+    expect(ask(tab, "Tacos evening?")).to_contain_text('8 July 2024: "Tacos evening"')
+
+
+def test_search_gives_totals_pages_repeats_and_forgets_several(server, tab):
+    server.memory.add([f"The boiler, visit {n}" for n in range(80)], session="flat")
+    server.memory.add([{"text": "Rent paid", "time": f"2024-{n:02}-01"} for n in range(1, 13)])
+    tab.goto(f"{server.url}/search?q=boiler")
+    expect(tab.locator("#total")).to_have_text("80 messages match · page 1")
+    seen = tab.locator("#results .text").all_inner_texts()
+    for page in 2, 3:
+        tab.get_by_role("link", name="Next page").first.click()
+        expect(tab.locator("#total")).to_contain_text(f"page {page}")
+        seen += tab.locator("#results .text").all_inner_texts()
+    assert len(seen) == len(set(seen)) == 80
+    tab.goto(f"{server.url}/search?q=bolier")
+    expect(tab.locator("#total")).to_contain_text("Nothing matches")
+    expect(tab.locator(".loose")).to_contain_text("boiler")
+    for path in "/search?q=rent&", "/chats?":
+        tab.goto(f"{server.url}{path}since=2024-03-01&until=2024-02-01")
+        expect(tab.get_by_role("search")).to_contain_text("From is later than To")
+
+    tab.goto(f"{server.url}/search?q=rent")
+    expect(tab.locator("#total")).to_have_text("12 messages match")
+    tab.get_by_text("Said 11 more times").click()
+    expect(tab.locator(".message:visible")).to_have_count(12)
+    click(tab, "Select messages")
+    click(tab, "All on this page")
+    tab.get_by_label("Select this message").first.uncheck()
+    click(tab, "Forget selected")
+    click(tab.get_by_role("dialog", name="Forget 11 messages?"), "Forget")
+    expect(tab.locator("#total")).to_have_text("1 message matches")
+
+    tab.goto(f"{server.url}/chats?q=flat")
+    tab.locator(".chat").click()
+    click(tab, "Forget this chat")
+    expect(tab.get_by_role("dialog")).to_contain_text("80 messages")
+    click(tab.get_by_role("dialog"), "Forget")
+    expect(tab.locator(".chat")).to_have_count(1)
+    assert [(one.text, one.time.month) for one in server.memory.messages()] == [("Rent paid", 12)]
+
+
+def test_behind_a_tls_proxy_a_revoked_key_signs_out_and_a_lost_server_is_named(browser, tmp_path):
+    tab = browser.new_page(ignore_https_errors=True)
+    with Memory(embeddings=None) as memory, on_thread(memory) as server:
+        memory.import_file(CONVERSATION, user="ana")
+        key = memory.keys.add("ana")
+        with tls_proxy(server.url, tmp_path) as url:
+            tab.goto(url)
+            tab.get_by_label("Key").fill(key)
+            tab.keyboard.press("Enter")
+            expect(tab.locator("#asker")).to_be_visible()
+            expect(ask(tab, "Who is Fig?")).to_contain_text("grey cat")
+            assert [c["secure"] for c in tab.context.cookies() if c["value"] == key] == [True]
+            memory.keys.revoke(key)
+            click(tab, "Sign out")
+            tab.get_by_label("Key").fill(key)
+            assert key not in str(tab.context.cookies())
+            assert tab.evaluate("sessionStorage.length") == 0
+    tab.keyboard.press("Enter")
+    expect(tab.locator("#sign-in")).to_contain_text("cannot be reached")
+    tab.close()
 
 
 def test_the_list_of_chats_follows_changes():

@@ -1,10 +1,13 @@
 """`memr3 serve` on loopback: on a thread, or as a process of its own."""
 
+import asyncio
 import signal
+import ssl
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 from urllib.parse import quote
 
 import httpx
@@ -42,6 +45,40 @@ def on_thread(memory, *, hosts=(), rate=10**6, **settings):
         finally:
             server.should_exit = True
             thread.join()
+
+
+@contextmanager
+def tls_proxy(url, folder):
+    """Yields an https URL on loopback that leads to the server. Its certificate is self-signed."""
+    key, certificate = folder / "key.pem", folder / "certificate.pem"
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    subprocess.run([*make.split(), "-keyout", key, "-out", certificate], check=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+
+    async def copy(reader, writer):
+        with suppress(OSError):
+            while data := await reader.read(1 << 16):
+                writer.write(data)
+        writer.close()
+
+    async def forward(reader, writer):
+        replies, requests = await asyncio.open_connection("127.0.0.1", url.rpartition(":")[2])
+        await asyncio.gather(copy(reader, requests), copy(replies, writer))
+
+    async def serve():
+        proxy = await asyncio.start_server(forward, "127.0.0.1", 0, ssl=context)
+        port.set_result(proxy.sockets[0].getsockname()[1])
+        await asyncio.wrap_future(ended)
+        proxy.close()
+
+    port, ended = Future(), Future()
+    (thread := threading.Thread(target=lambda: asyncio.run(serve()))).start()
+    try:
+        yield f"https://127.0.0.1:{port.result(30)}"
+    finally:
+        ended.set_result(None)
+        thread.join()
 
 
 @contextmanager

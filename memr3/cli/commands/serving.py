@@ -32,7 +32,7 @@ def serve(
     no_upkeep: NoUpkeep = False,
 ) -> None:
     """Serve memory over HTTP: a page, an API and MCP."""
-    for module in "fastapi", "uvicorn", "prometheus_client", "mcp.server.mcpserver":
+    for module in "fastapi", "uvicorn", "prometheus_client", "linkify_it", "mcp.server.mcpserver":
         require(module, "server")
     from memr3.server import app, service
 

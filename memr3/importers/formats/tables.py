@@ -40,6 +40,12 @@ _NAMES = {
 }
 _DATES = ("date", "messagedate", "dateutc", "day", "fecha", "datum", "data", "дата", "日期")
 _CLOCKS = ("time", "timeutc", "hora", "uhrzeit", "zeit", "heure", "время", "时间")
+_PARTS = {
+    "text": ("text", "input", "answer"),
+    "speaker": ("speaker",),
+    "time": ("time", "clock"),
+    "session": ("session",),
+}
 _ALSO_NAMES = ("Ai", "Bing", "Bard", "Model")  # of people, outside a `role` column
 _SAMPLED_ROWS = 200
 _PADDED_QUOTE = re.compile(r'"[ \0]+(?=[,;|\t]|$)')
@@ -144,6 +150,11 @@ class CsvTable:
         self.file.log.found("csv")
         self._check_quotes()
         self._check_columns()
+        headers, logged = [name.strip() for name in self.header], self.file.log.file
+        logged.headers = [*filter(None, headers)]
+        for field, parts in _PARTS.items():
+            if found := [headers[self.places[part]] for part in parts if part in self.places]:
+                logged.columns[field] = " + ".join(found)
         self.file.log.file.plainer_readings = [*map(self._read_with, self._plainer_places())]
         return self.messages()
 

@@ -12,6 +12,7 @@ from memr3.importers.context import FileContext
 from memr3.importers.dates import CLOCK, DATE, JOIN, with_numeric_month
 from memr3.importers.formats.whatsapp_text import MARKS, typed_text
 from memr3.importers.ids import content, digest
+from memr3.importers.input_files import InputFile
 from memr3.importers.text_file import TextFile
 from memr3.importers.turns import titled
 
@@ -32,6 +33,12 @@ _QUOTE = re.compile('["“”„«»]')
 _NAME = re.compile(r"(.{1,120}?)(?::\s|\s?：|:$)")
 # With no space after its colon, a name must be told from a notice's link, time or full stop.
 _TIGHT_NAME = re.compile(r'(\+[^:]{6,24}|(?:[^\s:"“„«]+\s?){1,4}+):(?!//|\s|\.$|(?<=\d:)\d\d\b)')
+_NAMED_FILE = re.compile(
+    r"(?:(?:\w+ ){1,2}WhatsApp|WhatsApp[- ]\w+) (?:-|[^\W\d]{1,6}) (.+)"
+    r"|(.+) ile WhatsApp Sohbeti|[与與](.+)的 ?WhatsApp ?\w+|(.+)とのWhatsApp ?\w+",
+    re.I,
+)
+_QUOTED_LAST = re.compile(r'["“„«]([^"“”„«»]{1,100})["”“»][^"“”„«»]*$')
 
 
 class _HeadedLines(NamedTuple):
@@ -117,6 +124,7 @@ def read_whatsapp(file: TextFile) -> Iterator[Message]:
     spoken = list(_spoken(entries, context))
     people = list(dict.fromkeys(speaker for _, speaker, _ in spoken))
     session = "whatsapp-" + "-".join(sorted(people)) if len(people) == 2 else ""
+    title = _name_in_path(file.source) or _name_in_notices(entries)
     previous, other = "", people[1] if len(people) > 1 else ""
     for entry, speaker, text in spoken:
         time = context.times.from_header(entry.stamp)
@@ -127,7 +135,30 @@ def read_whatsapp(file: TextFile) -> Iterator[Message]:
         session = session or f"whatsapp-{digest(said)[:10]}"
         # The file has no chat id, and a later export may start later. Whoever spoke before
         # tells apart one text sent to two chats in the same minute.
-        yield Message(text, context.ids.unique(digest(other, said)), speaker, time, session)
+        id_ = context.ids.unique(digest(other, said))
+        yield Message(text, id_, speaker, time, session, titled(title))
+
+
+def _name_in_path(source: InputFile) -> str | None:
+    """Return the chat's name as WhatsApp gives it to the file, or to its folder or zip."""
+    names = [source.path.name]
+    if source.path.name == "_chat.txt":
+        archive = source.name.removeprefix(f"{source.path} in ")
+        names = [source.path.parent.name, re.split(r"[/\\]", archive)[-1]]
+    for name in names:
+        stem = re.sub(r"( ?\(\d+\))?(\.txt|\.zip)?$", "", name.translate(_TIDY), count=1)
+        if found := _NAMED_FILE.fullmatch(stem):
+            return next(filter(None, found.groups())).strip()
+    return None
+
+
+def _name_in_notices(entries: list[_HeadedLines]) -> str | None:
+    """iOS signs its first notice with the chat's name. Android quotes a group's, as it changes."""
+    if entries and entries[0].ios:
+        said = _speaker_and_text(entries[0])
+        return said[0] if said and said[1].startswith("\u200e") and not entries[0].flagged else None
+    notices = (entry.lines[0] for entry in reversed(entries) if not _speaker_and_text(entry))
+    return next((found[1] for line in notices if (found := _QUOTED_LAST.search(line))), None)
 
 
 def _spoken(

@@ -18,6 +18,7 @@ from memr3.importers.input_files import InputFile
 from memr3.memory import past_imports
 from memr3.memory.ingest.backlog import Progress
 from memr3.memory.ingest.matching import Matcher
+from memr3.memory.ingest.preview import Preview
 from memr3.memory.ingest.writer import ImportWriter, Report
 from memr3.memory.past_imports import ImportRecord
 from memr3.memory.storage.protocol import Storage, Transaction
@@ -58,6 +59,9 @@ def import_messages(
     if user is not None:
         messages = _for_one_user(messages, log, path.name, merge_users)
     messages = _watched(messages, log, progress or (lambda *_: None))
+    if dry_run:
+        report.preview = Preview()
+        messages = report.preview.watch(messages, log)
     with storage.write(several_users=user is None) as tx:
         # A file is stored before the next is matched with the store.
         for (named, file), of_file in groupby(messages, lambda one: (one.user, log.file)):

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import islice
+from operator import not_
 from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, Field
@@ -15,6 +16,7 @@ from memr3.core.printable import some_of
 from memr3.core.times import DAY, instant
 from memr3.memory import past_imports, snippets, taken_back
 from memr3.memory.ingest.messages import Batch, role_of
+from memr3.memory.ingest.preview import Preview
 from memr3.memory.ingest.tool_calls import without_outcome
 from memr3.memory.storage.protocol import PART_BITS, Snapshot, StoredMessage, Transaction, User
 from memr3.memory.taken_back import Tombstones
@@ -49,6 +51,7 @@ class Report(BaseModel):
     formats: list[str] = Field(default_factory=list)
     encodings: list[str] = Field(default_factory=list)  # those met that are not UTF-8
     warnings: list[str] = Field(default_factory=list)
+    preview: Preview | None = Field(default=None, exclude_if=not_)  # from a dry run of an import
 
     def notes(self, restore: str) -> list[str]:
         """Say what became of secrets and of what was taken back. `restore` names how to restore."""

@@ -1,18 +1,26 @@
 """The searches that list rather than rank: by time, spread over time, or around a hit."""
 
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple
+
 import numpy as np
 
+from memr3.core.filters import Filter
 from memr3.core.messages import MACHINE_ROLES
 from memr3.core.types import Match, Snippet
 from memr3.memory.access import UserView
 from memr3.memory.search.scope import Search, rows_in_scope
 from memr3.memory.search.stored import StoredIndex
-from memr3.memory.storage.protocol import PART_BITS
+from memr3.memory.snippets import message_id, passages
+from memr3.memory.storage.protocol import PART_BITS, Snapshot, User
 from memr3.ranking.bm25 import Scores, idf
 from memr3.ranking.corpus import LATER_PART, NO_ROW, Mask, Trait
 from memr3.ranking.postings import Rows
 from memr3.ranking.query import Query
 from memr3.ranking.ranker import LINE_TOKENS
+from memr3.text.periods import Period
 from memr3.text.substance import substance
 
 _REAL_MATCH = 0.66  # of the query
@@ -29,18 +37,42 @@ _SAME_THREAD = 0.95  # for each row taken from its thread
 _BESIDE_TAKEN = 0.6  # for a row taken right beside it
 
 
+class Place(NamedTuple):
+    """One message in a list of matches."""
+
+    hit: Snippet | int  # a passage's key, if it has not been read
+    is_loose: bool  # it was ranked, but does not really match
+
+
+class Matches(NamedTuple):
+    total: int  # of the real matches
+    places: Iterable[Place]
+
+
+def read_places(
+    places: Sequence[Place], snapshot: Snapshot, user: User
+) -> list[tuple[Snippet, bool]]:
+    keys = [place.hit for place in places if isinstance(place.hit, int)]
+    keys = [passage.key for passage in snapshot.passages(user, keys)]
+    read = dict(zip(keys, passages(snapshot, user, keys), strict=True))
+    found = ((read.get(hit) if isinstance(hit, int) else hit, loose) for hit, loose in places)
+    return [(hit, is_loose) for hit, is_loose in found if hit]
+
+
 class TurnListing:
     """`ranked` has the hits of a plain search, which also finds what matches by meaning alone."""
 
     def __init__(self, search: Search, ranked: list[Snippet], view: UserView) -> None:
         self._index = index = StoredIndex.of(view)
         self._corpus, self._request = index.corpus, search.request
+        self._view, self._search = view, search
         scope = rows_in_scope(view, search)
-        self._query = Query(search.request, index.corpus, index, scope)
+        self._query = Query(search.request, index.corpus, index, scope, zone=search.zone)
         self._scope = np.ones(len(index.corpus), bool) if scope is None else scope
         self._unseen = index.unseen(search.request.exclude)
         # By id, since the corpus may have been loaded afresh since they were ranked.
         rows = index.rows_of([hit.id for hit in ranked])
+        self._best = [(hit, rows[hit.id].start if hit.id in rows else None) for hit in ranked]
         by_row = {rows[hit.id].start: hit for hit in ranked if hit.id in rows}
         self._texts = {row: hit.text for row, hit in by_row.items() if self._scope[row]}
         self._ranked = {row: match for row in self._texts if (match := by_row[row].match)}
@@ -62,6 +94,27 @@ class TurnListing:
             among = among & (present == present.max())[self._corpus.thread]
         return self._most_telling(self._in_named_period(among))
 
+    def matches(self) -> Matches:
+        """List every message that has the query's words, and the ranked hits that do not."""
+        corpus, order = self._corpus, self._request.order
+        shares = self._shares(exact=True) if corpus else np.empty(0, np.float32)
+        real = self._matching(shares) if corpus else np.empty(0, np.int64)
+        keys = corpus.keys[real[:: 1 if order == "oldest" else -1]]
+        messages, ranked, facts = keys >> PART_BITS, dict[int | str, Place](), 0
+        for hit, row in self._best:
+            if row is None:  # a fact or a summary
+                is_real = hit.match is not None and hit.match.relevance >= _RELEVANT
+                ranked[message_id(hit)], facts = Place(hit, not is_real), facts + is_real
+            elif (message := int(corpus.keys[row]) >> PART_BITS) not in ranked:
+                its = keys[messages == message]
+                is_other_part = len(its) and shares[row] < _REAL_MATCH
+                ranked[message] = Place(int(its[0]) if is_other_part else hit, not len(its))
+        rest = ((int(key) >> PART_BITS, Place(int(key), False)) for key in keys)
+        if order != "relevance":
+            return Matches(len(keys), (ranked.get(message, place) for message, place in rest))
+        unranked = (place for message, place in rest if message not in ranked)
+        return Matches(len(keys) + facts, chain(ranked.values(), unranked))
+
     def _around(self, id_: str) -> list[Snippet]:
         """List the other parts of a hit's message, then its neighbours, the nearest first."""
         if not (own := self._index.rows_of([id_]).get(id_)):
@@ -81,17 +134,19 @@ class TurnListing:
         return hits
 
     def _by_time(self) -> list[Snippet]:
-        """List the messages that really match, each by its best part."""
-        corpus, has_query = self._corpus, self._request.query.strip()
-        shares = self._shares() if has_query else np.ones(len(corpus), np.float32)
+        rows = self._matching(self._shares())[:: -1 if self._request.order == "newest" else 1]
+        return self._first_unseen(rows, rows)
+
+    def _matching(self, shares: Scores) -> Rows:
+        """Return the messages that really match, each by its best part, in spoken order."""
         matching = self._scope & (shares >= _REAL_MATCH)
         if not self._query.has_topic:
             matching = self._in_named_period(matching)
-        rows = np.flatnonzero(matching)
+        corpus, rows = self._corpus, np.flatnonzero(matching)
         rows = rows[np.argsort(-shares[rows], kind="stable")]
         rows = rows[np.unique(corpus.keys[rows] >> PART_BITS, return_index=True)[1]]
-        rows = rows[corpus.spoken_order(rows)][:: -1 if self._request.order == "newest" else 1]
-        return self._first_unseen(rows, rows)
+        in_order: Rows = rows[corpus.spoken_order(rows)]
+        return in_order
 
     def _spread_topic(self) -> list[Snippet]:
         rows = np.array([*self._ranked], np.int64)
@@ -120,16 +175,20 @@ class TurnListing:
         weights *= [substance(hit.text) for hit in self._index.hits(rows)]
         return self._first_unseen(rows[self._spread(rows, weights, len(rows))], matching)
 
-    def _shares(self) -> Scores:
+    def _shares(self, *, exact: bool = False) -> Scores:
         """Return the share of the query's terms that each row holds, the rarer counting for more.
 
         If the query names speakers, a row must be by one of them or mention them. A hit that the
-        reader finds relevant is a real match whatever its words.
+        reader finds relevant is a real match whatever its words. With `exact`, it needs one of
+        them, and a near spelling is none.
         """
+        if not self._request.query.strip() and self._request.order != "relevance":
+            return np.ones(len(self._corpus), np.float32)
         corpus, query, postings = self._corpus, self._query, self._query.postings
         is_only_who_and_when = (query.named or query.dates) and not query.has_topic
         topic = [] if is_only_who_and_when else [t for t in query.terms if t not in query.named]
-        found = [rows for term in topic if len(rows := postings[term].rows)]
+        spelled = [term for term in topic if not (exact and term in query.near)]
+        found = [rows for term in spelled if len(rows := postings[term].rows)]
         weights = [idf(len(rows), len(corpus)) for rows in found]
         whole = min(len(topic), _MOST_TERMS) if all(t < "\u0e00" for t in topic) else len(topic)
         shares = np.full(len(corpus), bool(query.terms) and not topic, np.float32)
@@ -141,7 +200,7 @@ class TurnListing:
                 concerned[postings[term].rows] = True
             shares *= concerned
         for row, match in self._ranked.items():
-            if query.has_topic and match.relevance >= _RELEVANT:
+            if query.has_topic and match.relevance >= _RELEVANT and (shares[row] or not exact):
                 shares[row] = max(shares[row], _REAL_MATCH + 1e-3)
         return shares
 
@@ -149,10 +208,18 @@ class TurnListing:
         """Keep the rows of the query's dates. "5 March" is the latest such day that has any."""
         rows = among & (not self._query.dates)
         for date in self._query.dates:
-            for span in sorted(self._query.spans(date), reverse=True):
-                if (inside := among & self._corpus.during(*span)).any():
+            for days in sorted(self._query.periods(date), reverse=True):
+                if (inside := among & self._during(days)).any():
                     rows |= inside
                     break
+        return rows
+
+    def _during(self, days: Period) -> Mask:
+        if not (zone := self._search.zone):
+            return self._corpus.during(*self._query.span(days))
+        within = Filter.of(None, *days).in_zone(zone)
+        rows = rows_in_scope(self._view, replace(self._search, within=within))
+        assert rows is not None
         return rows
 
     def _spread(self, rows: Rows, weights: Scores, count: int) -> list[int]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from datetime import tzinfo
 from math import isnan
 from typing import Any, Self, get_args
 
@@ -33,6 +34,7 @@ class Search:
     phrases: tuple[tuple[str, ...], ...] = ()  # a hit holds the terms of each, in a row
     without: str | None = None  # for an ablation, a part of the reader: "keys" or "lstm"
     sessions_left_out: frozenset[str] = frozenset()
+    zone: tzinfo | None = None  # the asker's clock, as in `Memory.in_zone`
 
     @classmethod
     def of(cls, request: Request) -> Self:
@@ -50,6 +52,9 @@ class Search:
             request = replace(request, order="oldest")
         quoted = (tuple(ordered_terms(words)) for words in _QUOTED.findall(request.query))
         return replace(self, request=request, phrases=tuple(filter(None, quoted)))
+
+    def in_zone(self, zone: tzinfo | None) -> Self:
+        return replace(self, zone=zone, within=self.within.in_zone(zone)) if zone else self
 
     @property
     def is_listing(self) -> bool:

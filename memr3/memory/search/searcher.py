@@ -13,7 +13,7 @@ from memr3.memory.access import Access, UserView
 from memr3.memory.embedder import Embedder
 from memr3.memory.ingest import backlog
 from memr3.memory.names import names_of
-from memr3.memory.search.listing import TurnListing
+from memr3.memory.search.listing import Matches, TurnListing
 from memr3.memory.search.scope import Search, rows_in_scope
 from memr3.memory.search.stored import StoredIndex
 from memr3.models.reader.keys import Meaning
@@ -44,6 +44,13 @@ class Searcher:
             plain = replace(request, k=_LISTED_FROM, exclude=frozenset())
             hits = self._ranked(replace(search, request=plain))
         return self._access.view(search.user, lambda v: TurnListing(search, hits, v).hits()) or []
+
+    def matches(self, search: Search, run: Callable[[Search], list[Snippet]]) -> Matches:
+        """`run` is the plain search, with the store's layers."""
+        plain = replace(search.request, k=max(search.request.k, _LISTED_FROM), order="relevance")
+        ranked = run(replace(search, request=plain)) if plain.query.strip() else []
+        found = self._access.view(search.user, lambda v: TurnListing(search, ranked, v).matches())
+        return found or Matches(0, [])
 
     def meaning(self, search: Search) -> Meaning | None:
         """Embed the query, if this user's passages are embedded. A small backlog is done first."""
@@ -86,7 +93,7 @@ class Searcher:
         if meaning and search.without == "keys":
             meaning = meaning._replace(words=None)
         own = names_of(view, search.request.me).own
-        query = Query(search.request, corpus, index, rows_in_scope(view, search), own)
+        query = Query(search.request, corpus, index, rows_in_scope(view, search), own, search.zone)
         return Ranking.of(query, meaning)
 
     def _ranked(self, search: Search) -> list[Snippet]:

@@ -49,8 +49,9 @@ class StoredCorpus(Corpus):
             self.postings.catch_up(StoredIndex(snapshot, user, self), len(self))
             # The latest message's clock stands for the user's.
             latest = next(snippets.by_key(snapshot, user, [last >> PART_BITS]), None)
-            offset = latest and latest.time and datetime.fromisoformat(latest.time).utcoffset()
-            self.utc_offset = offset.total_seconds() if offset else 0.0
+            time = datetime.fromisoformat(latest.time) if latest and latest.time else None
+            offset = time.utcoffset() if time else None
+            self.utc_offset = None if offset is None else offset.total_seconds()
 
 
 class StoredIndex(NamedTuple):

@@ -36,6 +36,7 @@ _BATCH = 2000
 # OFFSET keeps PostgreSQL to a look-up for each user, where it might otherwise join whole tables.
 _HAS_CONTENT = """EXISTS (SELECT 1 FROM messages WHERE user_key = users.key LIMIT 1 OFFSET 0)
                   OR EXISTS (SELECT 1 FROM records WHERE user_key = users.key LIMIT 1 OFFSET 0)"""
+_HAS_OFFSET = "substr(time, length(time) - 5, 1) IN ('+', '-')"
 
 
 class SqlTransaction(Transaction):
@@ -57,6 +58,8 @@ class SqlTransaction(Transaction):
         "until": "instant <= {0}",
         "first_day": 'substr(time, 1, 10) COLLATE "C" >= {0}',
         "last_day": 'substr(time, 1, 10) COLLATE "C" <= {0}',
+        "zoned_since": f"(NOT {_HAS_OFFSET} OR instant >= {{0}})",
+        "zoned_until": f"(NOT {_HAS_OFFSET} OR instant <= {{0}})",
     }
 
     @abstractmethod
@@ -93,7 +96,12 @@ class SqlTransaction(Transaction):
         """Return the clause for the user's messages that pass a filter."""
         fields = ("session", "speaker", "since", "until", "first_day", "last_day")
         given = {name: value for name in fields if (value := getattr(within, name)) is not None}
-        tests = [self.TESTS[name].format(f"${n}") for n, name in enumerate(["user", *given], 1)]
+        given |= within.zoned_ends()
+        tests = []
+        for n, name in enumerate(["user", *given], 1):
+            test = self.TESTS[name].format(f"${n}")
+            is_for_own_clock = within.zone and name in ("first_day", "last_day")
+            tests.append(f"({_HAS_OFFSET} OR {test})" if is_for_own_clock else test)
         if within.sessionless:
             tests.append(self.TESTS["sessionless"])
         return " AND ".join(tests), [user.key, *given.values()]

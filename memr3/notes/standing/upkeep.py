@@ -17,7 +17,14 @@ from memr3.notes import records
 from memr3.notes.records import Body, Dismissal, Gloss, Read, Replacement
 from memr3.notes.standing.ledger import best_first
 from memr3.notes.standing.notebook import Notebook
-from memr3.notes.standing.reading import NOTES_TOKENS, SCHEMA, TURN_TOKENS, Changes, Reading
+from memr3.notes.standing.reading import (
+    INSTRUCTIONS,
+    NOTES_TOKENS,
+    SCHEMA,
+    TURN_TOKENS,
+    Changes,
+    Reading,
+)
 from memr3.notes.standing.sources import Sources, from_sources
 from memr3.prompts.budget import Budget
 from memr3.prompts.tokens import estimate_tokens
@@ -100,6 +107,11 @@ class Upkeep:
         asked = reading.prompt()
         changes = await client.structured(asked, SCHEMA, reading.parse, usage=usage, once=once)
         return await compute(self._access.write, partial(_save, name, reading, shown, changes))
+
+
+def prompt_tokens(turns: Sequence[StoredMessage]) -> int:
+    """Estimate the prompt of the call that reads these turns, with the notes half full."""
+    return estimate_tokens(INSTRUCTIONS) + NOTES_TOKENS // 2 + sum(map(_size, turns))
 
 
 def _client(model: Any) -> "ChatClient":

@@ -1,0 +1,39 @@
+"""A 360M model answers poorly. This checks that the page carries a conversation with it."""
+
+import pytest
+from playwright.sync_api import expect
+
+from memr3 import Memory
+from memr3.chat.sender import Sender
+from memr3.samples import CONVERSATION
+from tests.real_model.server import NAME
+from tests.support.browser import chromium
+from tests.support.http_server import TOKEN, on_thread
+from tests.support.page import ask
+
+pytestmark = [pytest.mark.real_model, pytest.mark.timeout(1200)]
+
+
+def test_a_follow_up_reaches_the_model_with_the_thread(real_server, monkeypatch):
+    prompts, send = [], Sender.send
+
+    def noting(sender, messages, *arguments, **options):
+        prompts.append(messages[-1].text)
+        return send(sender, messages, *arguments, **options)
+
+    monkeypatch.setattr(Sender, "send", noting)
+    settings = {"model": NAME, "base_url": real_server, "k": 2, "max_rounds": 1, "timeout": 300}
+    with Memory(embeddings=None) as memory, on_thread(memory, **settings) as server:
+        memory.import_file(CONVERSATION)
+        with chromium() as browser:
+            tab = browser.new_page()
+            tab.goto(f"{server.url}/?token={TOKEN}")
+            print(ask(tab, "Where did Ana move to?", timeout=500_000).inner_text())
+            prompts.clear()
+            print(ask(tab, "and when?", timeout=500_000).inner_text())
+            assert "Where did Ana move to?" in prompts[0] and "I moved to Porto" in prompts[0]
+            prompts.clear()
+            tab.get_by_role("link", name="Chats").click()
+            tab.go_back()
+            expect(tab.locator(".said")).to_have_count(2)
+            assert prompts == []

@@ -1,0 +1,54 @@
+"""Totals, pages and loose matches, and days as they are seen from a time zone."""
+
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from memr3 import Memory, MemR3
+from memr3.operations import Operations
+
+ENGINES = ["sqlite", pytest.param("postgres", marks=pytest.mark.engines)]
+
+
+@pytest.mark.parametrize("order", ["relevance", "oldest"])
+def test_pages_hold_each_match_once(ana, order):
+    said = [f"The boiler, visit {n}" for n in range(300)]
+    repeats = [{"text": "Boiler paid", "time": f"2024-{n:02}-01"} for n in range(1, 13)]
+    ana.post("messages", json={"messages": [*said, *repeats, "A boiler. So it goes on. " * 200]})
+    ids, asked = [], {"query": "boiler", "k": 70, "loose": False, "order": order, "offset": 0}
+    while asked["offset"] is not None:
+        found = ana.post("search", json=asked).json()
+        ids += [id_ for hit in found["messages"] for id_ in (hit["id"], *hit["repeats"])]
+        asked["offset"] = found["next"]
+    assert len(ids) == len(set(ids)) == found["total"] == 313
+
+
+def test_what_is_only_near_in_meaning_is_loose():
+    with Memory() as memory:
+        memory.add(["The boiler broke.", "The heating is off again.", "I bought a cello."])
+        search = Operations(memory, None).search
+        nothing, one = search("xylophone"), search("boiler")
+    assert nothing.total == 0 and [hit.loose for hit in nothing.messages] == [True] * 3
+    assert one.total == 1
+    assert [hit.text for hit in one.messages if not hit.loose] == ["The boiler broke."]
+
+
+@pytest.mark.parametrize("running", ENGINES, indirect=True)
+def test_a_day_is_the_viewers_for_an_instant_and_its_own_for_a_wall_clock(server):
+    times = {"a": "07-08T03:30Z", "b": "07-08T00:10", "c": "07-09T03:30", "d": "07-09T03:30Z"}
+    said = [{"id": k, "text": f"Tacos {k}", "time": f"2024-{at}"} for k, at in times.items()]
+    server.memory.add(said, session="s")
+    seen, day = server.memory.in_zone(ZoneInfo("America/Los_Angeles")), "2024-07-08"
+    for memory, expected in (seen, ["b", "d"]), (server.memory, ["a", "b"]):
+        assert sorted(hit.id for hit in memory.search("tacos", since=day, until=day)) == expected
+    assert [hit.id for hit in seen.search("8 July", order="oldest")] == ["b", "d"]
+    assert seen.first_from("2024-07-09", "s") == "c"
+    server.memory.forget(ids=["b", "c"])
+    answer = MemR3(seen).ask("What was said on 8 July 2024?")
+    assert answer.text.startswith('8 July 2024: "Tacos d"') and "Tacos a" not in answer.text
+
+
+def test_a_fact_is_found_where_there_are_no_messages(server):
+    server.memory.facts.set("Ana", "lives in", "Porto")
+    found = Operations(server.memory, None).search("Where does Ana live?")
+    assert "Porto" in found.messages[0].text
