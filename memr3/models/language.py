@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from memr3.models.hub import DEFAULT_EMBEDDER, MULTILINGUAL_EMBEDDER
 from memr3.models.reader.rarity import rarity
+from memr3.text.blocks import FENCED
 from memr3.text.words import STOP_TERMS, ordered_terms
 
 SAMPLED_TEXTS = 200
@@ -21,7 +22,8 @@ def embedder_for(texts: Sequence[str]) -> str:
     whole = foreign = unread = 0
     words: set[str] = set()
     for one in texts[:: len(texts) // SAMPLED_TEXTS | 1]:
-        latin, other = _letters(text := one[:_SAMPLED_CHARACTERS])
+        text = FENCED.sub("", one[:_SAMPLED_CHARACTERS])  # code is in no language
+        latin, other = _letters(text)
         whole, unread = whole + latin + other, unread + other
         found = [term for term in ordered_terms(text) if term.isalpha() and _LATIN.match(term)]
         if sum(term in STOP_TERMS or rarity(term) < 1 for term in found) < _KNOWN * len(found):

@@ -18,6 +18,14 @@ from memr3.models.language import embedder_for
 from tests.memory.test_languages import GERMAN
 
 CHINESE = ["我对花生过敏。", "周末去游泳了，游了一千米。", "我搬到上海了，现在住在浦东。"]
+SPANISH = ["¿Me ayudas a planear un viaje a Sevilla con mi hermana en primavera?"]
+RUST = """Use the clap crate:
+```rust
+#[derive(Parser, Debug)]
+struct Args { verbose: bool, outfile: PathBuf }
+impl Iterator for Args { fn next(&mut self) -> Option<usize> { self.argv.unwrap().iter().len() } }
+fn main() { println!("{:?}", Args::parse()); }
+```"""
 
 
 def english(count):
@@ -53,6 +61,7 @@ def model_of(location):
         (CHINESE[:1], MULTILINGUAL),
         (GERMAN, MULTILINGUAL),
         ([*english(15), *CHINESE, *GERMAN], ENGLISH),
+        (["How do I read the arguments?", RUST] * 20 + SPANISH * 3, ENGLISH),
         (["Ana: espresso", "Kubernetes", "ok", "😀", ""], ENGLISH),
         ([], ENGLISH),
     ],
