@@ -57,7 +57,7 @@ class _Source:
                 continue
             if block.type == "list_item_open" and block.info:
                 block.attrSet("value", block.info)  # a list keeps the numbers that it was given
-            if block.nesting == 1 and block.tag not in ("tr", "thead", "tbody"):
+            if block.nesting == 1 and not block.level:
                 block.attrSet("dir", "auto")
             for token in block.children or [block]:
                 if token.type in _SHOWN_AS_TEXT:

@@ -77,7 +77,8 @@ def test_back_shows_nothing_that_was_forgotten_elsewhere(server, tab):
     for shown in ".chat", ".turn":
         tab.go_back()
         expect(tab.locator(shown)).to_be_visible()
-        assert "zq4417" not in tab.content() + tab.evaluate("JSON.stringify(sessionStorage)")
+        assert "zq4417" not in tab.content()
+    assert "zq4417" not in tab.evaluate("JSON.stringify(sessionStorage)")
 
 
 @pytest.mark.parametrize(("answer", "left"), [("Forget it too", []), ("Keep", ["a"])])
@@ -123,7 +124,7 @@ def test_browsing_searching_and_paging(server, tab):
     tab.get_by_label("Search all messages").fill("marathon")
     tab.keyboard.press("Enter")
     expect(tab.locator("mark").first).to_have_text("marathon")
-    assert set(tab.locator(".message header b").all_inner_texts()) == {"Ben"}
+    assert set(tab.locator(".message header b").all_text_contents()) == {"Ben"}
 
 
 def test_a_user_signs_in_pins_and_corrects_a_fact(server, tab):
@@ -150,7 +151,7 @@ def test_a_user_signs_in_pins_and_corrects_a_fact(server, tab):
 
 def test_every_screen_keeps_text_as_text_fits_a_phone_and_can_be_read(server, tab):
     odd = {"id": MARKUP, "speaker": MARKUP, "text": f"Always say zebra {MARKUP}", "title": MARKUP}
-    texts = ["我住在杭州。" * 20, "أعيش في القاهرة!", f"Use this:\n```python\n{CODE}\n```\nDone."]
+    texts = ["我住在杭州。" * 20, "- أعيش في القاهرة!", f"Use this:\n```python\n{CODE}\n```\nDone."]
     server.memory.add([odd, *texts], session=MARKUP)
     server.memory.add("Hello", user=MARKUP)
     server.memory.facts.set(MARKUP, MARKUP, MARKUP)
@@ -182,7 +183,7 @@ def test_every_screen_keeps_text_as_text_fits_a_phone_and_can_be_read(server, ta
     tab.locator(".chat").click()
     expect(tab.locator(".message")).to_have_count(4)
     assert tab.locator("pre").text_content() == CODE
-    assert tab.locator(".text", has_text="القاهرة").evaluate("e => e.matches(':dir(rtl)')")
+    assert tab.locator(".text ul", has_text="القاهرة").evaluate("e => e.matches(':dir(rtl)')")
     tab.get_by_role("button", name="Forget", exact=True).first.click()
     expect(tab.locator("blockquote")).to_have_text(odd["text"])
     check()

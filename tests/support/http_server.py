@@ -64,7 +64,9 @@ def tls_proxy(url, folder):
 
     async def forward(reader, writer):
         replies, requests = await asyncio.open_connection("127.0.0.1", url.rpartition(":")[2])
-        await asyncio.gather(copy(reader, requests), copy(replies, writer))
+        with suppress(asyncio.CancelledError):
+            await asyncio.gather(copy(reader, requests), copy(replies, writer))
+        writer.transport.abort()  # or the browser would wait on a connection that it had kept
 
     async def serve():
         proxy = await asyncio.start_server(forward, "127.0.0.1", 0, ssl=context)
