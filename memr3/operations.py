@@ -17,6 +17,7 @@ from memr3.core.errors import InputError
 from memr3.core.spoken import in_spoken_order
 from memr3.core.times import parse_period
 from memr3.core.types import Evidence, Order, Request, Snippet, Step, StopReason
+from memr3.memory.search.listing import Place
 from memr3.memory.snippets import message_id
 from memr3.memory.store import Memory
 from memr3.prompts.lines import copies
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 QUESTION_CHARACTERS = 10_000  # the most, also of a query
 _REPEATS_WITHIN = timedelta(hours=1)
 _MOST_FETCHED = 2000  # hits, to get past copies of one text
+_FIRST = 12  # matches that are ranked at once; a usual page needs no more
 _GROUPED = 120  # matches in a row, among which copies of one text count as one hit
 _ECHOES = "The ids of the stored replies that repeat the erased text."
 
@@ -72,7 +74,7 @@ class Result(Hit):
 
 class Found(BaseModel):
     messages: list[Result]
-    total: int = Field(description="How many messages really match, repeats included.")
+    total: int = Field(description="How many messages have the query's words, with repeats.")
     next: int | None = Field(description="Give it as `offset` for the next page. Null at the end.")
 
 
@@ -157,22 +159,34 @@ class Operations:
         start, end = parse_period(since, until)
         if query or not (start or end or filters or order != "relevance"):
             _check_words(query, "query")
-        request = Request(query, k, user=self.user, since=start, until=end, now=_now(), **filters)
-        total, places = self.memory.matches(replace(request, order=order))
-        wanted = (place for place in places if loose in (None, place.is_loose))
+        request = Request(query, user=self.user, since=start, until=end, now=_now(), **filters)
+        total, best = self.memory.matches(replace(request, k=_FIRST, order=order))
+
+        def is_wanted(place: Place) -> bool:
+            is_ranked = isinstance(place.hit, Snippet)  # no other has a relevance
+            return loose in (None, place.is_loose) and (is_ranked or not threshold)
 
         def results() -> Iterator[Result]:
-            while stretch := list(islice(wanted, _GROUPED)):
-                if threshold:  # only a ranked hit has a relevance
-                    stretch = [place for place in stretch if isinstance(place.hit, Snippet)]
-                read = self.memory.read_matches(stretch, user=self.user)
-                real = {message_id(hit) for hit, is_loose in read if not is_loose}
-                for hit in _distinct([hit for hit, _ in read]):
-                    if hit.relevance >= threshold:
-                        yield Result(**dict(hit), loose=real.isdisjoint([hit.id, *hit.repeats]))
+            first = [*islice(best, _FIRST if order == "relevance" else 0)]
+            hits = self._read([*filter(is_wanted, first)])
+            if any(hit.repeats for hit in hits):  # more copies may follow
+                first, hits = [], []
+            yield from hits
+            deeper = self.memory.matches(replace(request, k=max(k, _GROUPED), order=order))
+            shown = {place.message for place in first}
+            rest = (one for one in deeper.places if one.message not in shown and is_wanted(one))
+            while stretch := [*islice(rest, _GROUPED)]:
+                yield from self._read(stretch)
 
-        page = list(islice(results(), offset, offset + k + 1))
+        kept = (hit for hit in results() if hit.relevance >= threshold)
+        page = [*islice(kept, offset, offset + k + 1)]
         return Found(messages=page[:k], total=total, next=offset + k if page[k:] else None)
+
+    def _read(self, places: list[Place]) -> list[Result]:
+        read = self.memory.read_matches(places, user=self.user)
+        real = {message_id(hit) for hit, is_loose in read if not is_loose}
+        hits = _distinct([hit for hit, _ in read])
+        return [Result(**dict(h), loose=real.isdisjoint([h.id, *h.repeats])) for h in hits]
 
     def ask(
         self, question: str, on_step: Callable[[Step], None] | None = None, **options: Any

@@ -12,8 +12,10 @@ from memr3.samples import CONVERSATION
 sys.path.append(str(Path(__file__).parents[2]))
 from tests.support.browser import chromium
 from tests.support.http_server import TOKEN, on_thread
+from tests.support.page import ask
 
 QUESTION = "Where does Ana's sister work?"
+THREAD = "Where did Ana move to?", "Where does her sister work?"
 
 
 def save(tab, name):
@@ -31,6 +33,8 @@ with Memory(embeddings=None) as memory:
         tab.set_content(viz.page(answer))
         save(tab, "trace.png")
         tab.goto(f"{server.url}/?token={TOKEN}")
-        tab.goto(f"{server.url}/?q={QUESTION}")
-        tab.wait_for_selector("#answered:not(:empty)", state="attached")
+        tab.add_style_tag(content=".bar, #asker { position: static !important; }")
+        for question in THREAD:
+            ask(tab, question)
+        tab.get_by_text("How it was found").last.click()
         save(tab, "page.png")

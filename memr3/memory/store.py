@@ -259,7 +259,7 @@ class Memory:
         return above_threshold(self._search, Search.of(request).as_typed(), threshold)
 
     def matches(self, request: Request) -> Matches:
-        """List all that matches, with its total. `read_matches` reads a stretch of the list."""
+        """List all that matches, `request.k` of them ranked. `read_matches` reads a stretch."""
         search = Search.of(request).as_typed().in_zone(self._zone)
         return self._searcher.matches(search, self._search)
 

@@ -13,9 +13,10 @@ from memr3.core.messages import MACHINE_ROLES
 from memr3.core.types import Snippet
 from memr3.text.sentences import Span
 
-_LONGEST = 200_000  # characters; a longer text is shown as it was typed
+_LONGEST = 50_000  # characters; a longer text is shown as it was typed
 _SAFE_LINK = re.compile(r"https?://|mailto:", re.I)
 _LINE_END = re.compile(r"\r\n?|\n")
+_WORD = re.compile(r"[^\W_]+")
 _SHOWN_AS_TEXT = "text", "code_inline", "code_block", "fence"
 # In what a person types, "\\server", "&amp;", "# comment" and an indent mean themselves.
 _NOT_WHEN_TYPED = ["escape", "entity", "heading", "lheading", "hr", "newline"]
@@ -25,11 +26,14 @@ def as_html(message: Snippet, marks: Sequence[Span] = (), part: Span | None = No
     """`marks` are in order, and do not overlap. All of the text is read, to show `part` of it."""
     text, role = message.text, message.metadata.get("role", message.speaker)
     source = _Source(text, marks, part or (0, len(text)))
-    if len(text) > _LONGEST:
-        return Markup("<p>{}</p>").format(source.html(text, len(text)))
     is_typed = role is not None and str(role) not in MACHINE_ROLES
     parser = _parser(is_typed)
-    blocks = [*source.shown(parser.parse(text))]
+    blocks = parser.parse(text) if len(text) <= _LONGEST else []
+    # Markdown drops a row's extra cells, and what is nested too deep.
+    kept = _WORD.findall(" ".join(f"{block.info} {block.content}" for block in blocks))
+    if not blocks or set(_WORD.findall(text)).difference(kept):
+        return Markup('<p dir="auto">{}</p>').format(source.html(text, len(text)))
+    blocks = [*source.shown(blocks)]
     for block in blocks if is_typed else ():
         _as_typed(block.children or [], (message.session or "").startswith("whatsapp-"))
     return Markup(parser.renderer.render(blocks, parser.options, {}))
@@ -107,11 +111,13 @@ def _parser(is_typed: bool) -> MarkdownIt:
     parser.linkify.set({"fuzzy_link": False, "fuzzy_email": False})  # type: ignore[union-attr]
     parser.validateLink = lambda url: bool(_SAFE_LINK.match(url))  # type: ignore[method-assign]
     link = '<a class="link" href="{0}" title="{0}" target="_blank" rel="noopener noreferrer">'
-    code = '<pre dir="ltr" tabindex="0">{}</pre>'
+    code = '<pre dir="ltr" tabindex="0" data-info="{}">{}</pre>'
     rules = {
         "text": lambda token: token.meta["html"],
         "code_inline": lambda token: Markup("<code>{}</code>").format(token.meta["html"]),
-        "fence": lambda token: Markup(code).format(token.meta["html"].removesuffix("\n")),
+        "fence": lambda token: Markup(code).format(
+            token.info.strip(), token.meta["html"].removesuffix("\n")
+        ),
         "link_open": lambda token: Markup(link).format(token.attrs["href"]),
         "image": lambda token: Markup(link + "Picture: {1}</a>").format(
             token.attrs["src"], token.content or token.attrs["src"]

@@ -33,6 +33,15 @@ def test_what_is_only_near_in_meaning_is_loose():
     assert [hit.text for hit in one.messages if not hit.loose] == ["The boiler broke."]
 
 
+def test_a_first_page_is_the_plain_search_and_an_order_keeps_what_is_near(ana, server):
+    account = Operations(server.memory, "ana")
+    for query in "Where does Ana's sister work?", "marathon", "marathno":
+        found, plain = account.search(query), account.recall(query)
+        assert [hit.id for hit in found.messages] == [hit.id for hit in plain.messages]
+    near = account.search("marathno", order="newest")
+    assert near.total == 0 and near.messages and all(hit.loose for hit in near.messages)
+
+
 @pytest.mark.parametrize("running", ENGINES, indirect=True)
 def test_a_day_is_the_viewers_for_an_instant_and_its_own_for_a_wall_clock(server):
     times = {"a": "07-08T03:30Z", "b": "07-08T00:10", "c": "07-09T03:30", "d": "07-09T03:30Z"}
@@ -42,6 +51,8 @@ def test_a_day_is_the_viewers_for_an_instant_and_its_own_for_a_wall_clock(server
     for memory, expected in (seen, ["b", "d"]), (server.memory, ["a", "b"]):
         assert sorted(hit.id for hit in memory.search("tacos", since=day, until=day)) == expected
     assert [hit.id for hit in seen.search("8 July", order="oldest")] == ["b", "d"]
+    found = Operations(seen, None).search("tacos on 8 July", loose=False)
+    assert sorted(hit.id for hit in found.messages) == ["b", "d"]
     assert seen.first_from("2024-07-09", "s") == "c"
     server.memory.forget(ids=["b", "c"])
     answer = MemR3(seen).ask("What was said on 8 July 2024?")

@@ -15,7 +15,7 @@ NESTED = "Save this:\n\n````md\n# Title\n```sh\nls\n```\nmore\n````\n\nThat is *
 
 def shown(text, speaker="assistant", marks=(), part=None, session=None):
     message = Snippet(id="", text=text, speaker=speaker, session=session)
-    return re.sub(r' (dir|tabindex)="\w+"|(?<=>)\n', "", as_html(message, marks, part))
+    return re.sub(r' (dir|tabindex|data-info)="\w*"|(?<=>)\n', "", as_html(message, marks, part))
 
 
 def test_fences_nest_and_an_excerpt_may_start_inside_code():
@@ -37,6 +37,11 @@ def test_a_mark_crosses_markup_and_a_cut_list_keeps_its_numbers():
 )
 def test_what_a_person_typed_keeps_its_signs(text):
     assert shown(text, "Ana") == f"<p>{html.escape(text)}</p>"
+
+
+@pytest.mark.parametrize("text", ["> " * 30 + "lost", "|a|\n|-|\n|1|lost|", "```lost\nfound```"])
+def test_no_word_is_dropped(text):
+    assert "lost" in as_html(Snippet(id="", text=text))
 
 
 def test_one_star_is_bold_in_whatsapp():

@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from tests.support.page import click, drop
 
-CHAT = "1/2/24, 10:00 - Ana: Hello\n1/2/24, 10:01 - Ben: Hi\n"
+CHAT = "1/2/24, 00:00 - Ana: Hello\n1/2/24, 10:01 - Ben: Hi\n"
 
 
 def test_a_dropped_file_says_what_is_skipped_or_why_it_failed(server, tab):
@@ -20,8 +20,8 @@ def test_a_dropped_file_says_what_is_skipped_or_why_it_failed(server, tab):
 def test_an_import_asks_what_is_unclear_and_who_i_am_and_can_restore(server, tab):
     row = drop(tab, "WhatsApp Chat with Book club.txt", CHAT)
     row.get_by_label("1/2/2024 is").select_option("1 February")
-    expect(row.locator("tr").first).to_have_text("1 February 2024, 10:00AnaHello")
-    for zone, told in ("Tokio", "is not a time zone"), ("+09:00", "31 January 2024, 17:00"):
+    expect(row.locator("tr").first).to_have_text("1 February 2024, 00:00AnaHello")
+    for zone, told in ("Tokio", "is not a time zone"), ("+09:00", "31 January 2024, 07:00"):
         row.get_by_label("time zone").fill(zone)
         tab.keyboard.press("Enter")
         expect(row).to_contain_text(told)
@@ -31,7 +31,7 @@ def test_an_import_asks_what_is_unclear_and_who_i_am_and_can_restore(server, tab
     click(row, "Save")
     expect(row).to_contain_text("“I” now means Ben.")
     hello, hi = server.memory.messages()
-    assert (hello.time.isoformat(), server.memory.names()) == ("2024-02-01T10:00:00+09:00", ["Ben"])
+    assert (hello.time.isoformat(), server.memory.names()) == ("2024-02-01T00:00:00+09:00", ["Ben"])
     expect(tab.locator("#past")).to_contain_text("2 messages")
 
     server.memory.forget(ids=hello.id)

@@ -22,6 +22,7 @@ from memr3.ranking.query import Query
 from memr3.ranking.ranker import LINE_TOKENS
 from memr3.text.periods import Period
 from memr3.text.substance import substance
+from memr3.text.words import key_terms
 
 _REAL_MATCH = 0.66  # of the query
 _MOST_TERMS = 4.5  # a longer query describes its topic, and three of its words make a match
@@ -40,6 +41,7 @@ _BESIDE_TAKEN = 0.6  # for a row taken right beside it
 class Place(NamedTuple):
     """One message in a list of matches."""
 
+    message: int | str  # its key, or the id of a fact or a summary
     hit: Snippet | int  # a passage's key, if it has not been read
     is_loose: bool  # it was ranked, but does not really match
 
@@ -55,7 +57,7 @@ def read_places(
     keys = [place.hit for place in places if isinstance(place.hit, int)]
     keys = [passage.key for passage in snapshot.passages(user, keys)]
     read = dict(zip(keys, passages(snapshot, user, keys), strict=True))
-    found = ((read.get(hit) if isinstance(hit, int) else hit, loose) for hit, loose in places)
+    found = ((read.get(hit) if isinstance(hit, int) else hit, loose) for _, hit, loose in places)
     return [(hit, is_loose) for hit, is_loose in found if hit]
 
 
@@ -96,24 +98,33 @@ class TurnListing:
 
     def matches(self) -> Matches:
         """List every message that has the query's words, and the ranked hits that do not."""
-        corpus, order = self._corpus, self._request.order
+        corpus, query, order = self._corpus, self._query, self._request.order
         shares = self._shares(exact=True) if corpus else np.empty(0, np.float32)
-        real = self._matching(shares) if corpus else np.empty(0, np.int64)
-        keys = corpus.keys[real[:: 1 if order == "oldest" else -1]]
-        messages, ranked, facts = keys >> PART_BITS, dict[int | str, Place](), 0
+        if query.dates and query.has_topic:  # a message of those days need not name them
+            undated = self._shares(exact=True, only=set(key_terms(query.topic)))
+            shares = np.maximum(shares, undated * self._in_named_period(self._scope))
+        real, ranked, facts = self._best_parts(shares), dict[int | str, Place](), 0
         for hit, row in self._best:
+            is_relevant = hit.match is not None and hit.match.relevance >= _RELEVANT
             if row is None:  # a fact or a summary
-                is_real = hit.match is not None and hit.match.relevance >= _RELEVANT
-                ranked[message_id(hit)], facts = Place(hit, not is_real), facts + is_real
+                ranked[message_id(hit)] = Place(message_id(hit), hit, not is_relevant)
+                facts += is_relevant
             elif (message := int(corpus.keys[row]) >> PART_BITS) not in ranked:
-                its = keys[messages == message]
-                is_other_part = len(its) and shares[row] < _REAL_MATCH
-                ranked[message] = Place(int(its[0]) if is_other_part else hit, not len(its))
-        rest = ((int(key) >> PART_BITS, Place(int(key), False)) for key in keys)
-        if order != "relevance":
-            return Matches(len(keys), (ranked.get(message, place) for message, place in rest))
-        unranked = (place for message, place in rest if message not in ranked)
-        return Matches(len(keys) + facts, chain(ranked.values(), unranked))
+                part = hit if is_relevant or shares[row] >= _REAL_MATCH else real.get(message, hit)
+                ranked[message] = Place(message, part, message not in real)
+        if order == "relevance":
+            rest = (Place(one, key, False) for one, key in real.items() if one not in ranked)
+            return Matches(len(real) + facts, chain(ranked.values(), rest))
+        # What is near in meaning or spelling has its place in time too.
+        listed = self._best_parts(np.maximum(shares, self._shares())) if corpus else real
+        places = (ranked.get(one, Place(one, key, one not in real)) for one, key in listed.items())
+        return Matches(len(real), places)
+
+    def _best_parts(self, shares: Scores) -> dict[int, int]:
+        """Return each matching message's key with its best part's, by time."""
+        rows = self._matching(shares) if len(shares) else np.empty(0, np.int64)
+        keys = self._corpus.keys[rows[:: 1 if self._request.order == "oldest" else -1]]
+        return dict(zip((keys >> PART_BITS).tolist(), keys.tolist(), strict=True))
 
     def _around(self, id_: str) -> list[Snippet]:
         """List the other parts of a hit's message, then its neighbours, the nearest first."""
@@ -175,18 +186,19 @@ class TurnListing:
         weights *= [substance(hit.text) for hit in self._index.hits(rows)]
         return self._first_unseen(rows[self._spread(rows, weights, len(rows))], matching)
 
-    def _shares(self, *, exact: bool = False) -> Scores:
+    def _shares(self, *, exact: bool = False, only: set[str] | None = None) -> Scores:
         """Return the share of the query's terms that each row holds, the rarer counting for more.
 
         If the query names speakers, a row must be by one of them or mention them. A hit that the
-        reader finds relevant is a real match whatever its words. With `exact`, it needs one of
-        them, and a near spelling is none.
+        reader finds relevant is a real match whatever its words. With `exact`, only the words
+        count, and a near spelling is none.
         """
         if not self._request.query.strip() and self._request.order != "relevance":
             return np.ones(len(self._corpus), np.float32)
         corpus, query, postings = self._corpus, self._query, self._query.postings
         is_only_who_and_when = (query.named or query.dates) and not query.has_topic
         topic = [] if is_only_who_and_when else [t for t in query.terms if t not in query.named]
+        topic = [term for term in topic if only is None or term in only]
         spelled = [term for term in topic if not (exact and term in query.near)]
         found = [rows for term in spelled if len(rows := postings[term].rows)]
         weights = [idf(len(rows), len(corpus)) for rows in found]
@@ -200,7 +212,7 @@ class TurnListing:
                 concerned[postings[term].rows] = True
             shares *= concerned
         for row, match in self._ranked.items():
-            if query.has_topic and match.relevance >= _RELEVANT and (shares[row] or not exact):
+            if query.has_topic and match.relevance >= _RELEVANT and not exact:
                 shares[row] = max(shares[row], _REAL_MATCH + 1e-3)
         return shares
 

@@ -47,7 +47,7 @@ class Searcher:
 
     def matches(self, search: Search, run: Callable[[Search], list[Snippet]]) -> Matches:
         """`run` is the plain search, with the store's layers."""
-        plain = replace(search.request, k=max(search.request.k, _LISTED_FROM), order="relevance")
+        plain = replace(search.request, order="relevance")
         ranked = run(replace(search, request=plain)) if plain.query.strip() else []
         found = self._access.view(search.user, lambda v: TurnListing(search, ranked, v).matches())
         return found or Matches(0, [])
