@@ -15,7 +15,7 @@ from tests.support.http_server import TOKEN, on_thread
 from tests.support.page import ask
 
 QUESTION = "Where does Ana's sister work?"
-THREAD = "Where did Ana move to?", "Where does her sister work?"
+THREAD = "What instrument is Ana learning?", "Who teaches her?"
 
 
 def save(tab, name):
