@@ -28,7 +28,7 @@ def save(tab, name):
 with Memory(embeddings=None) as memory:
     memory.import_file(CONVERSATION)
     answer = MemR3(memory, k=2).ask(QUESTION)
-    with on_thread(memory, k=2) as server, chromium() as browser:
+    with on_thread(memory) as server, chromium() as browser:
         tab = browser.new_page(viewport={"width": 900, "height": 100}, device_scale_factor=2)
         tab.set_content(viz.page(answer))
         save(tab, "trace.png")
