@@ -22,18 +22,23 @@ def test_a_follow_up_reaches_the_model_with_the_thread(real_server, monkeypatch)
         return send(sender, messages, *arguments, **options)
 
     monkeypatch.setattr(Sender, "send", noting)
-    settings = {"model": NAME, "base_url": real_server, "k": 2, "max_rounds": 1, "timeout": 300}
+    # The limit ends a reply that repeats itself, and the model is then asked again.
+    settings = {"k": 1, "max_rounds": 1, "max_reply_tokens": 400, "timeout": 300}
+    settings |= {"model": NAME, "base_url": real_server}
     with Memory(embeddings=None) as memory, on_thread(memory, **settings) as server:
         memory.import_file(CONVERSATION)
         with chromium() as browser:
             tab = browser.new_page()
             tab.goto(f"{server.url}/?token={TOKEN}")
-            print(ask(tab, "Where did Ana move to?", timeout=500_000).inner_text())
+            expect(ask(tab, "Where did Ana move to?", timeout=500_000)).to_contain_text("Porto")
             prompts.clear()
-            print(ask(tab, "and when?", timeout=500_000).inner_text())
+            ask(tab, "and when did she move?", timeout=500_000)
             assert "Where did Ana move to?" in prompts[0] and "I moved to Porto" in prompts[0]
+            print(shown := tab.locator("#thread").inner_text())
+            # The model may fail; the connection may not.
+            assert tab.locator(".said").count() == 2 or "no usable reply" in shown
             prompts.clear()
             tab.get_by_role("link", name="Chats").click()
             tab.go_back()
-            expect(tab.locator(".said")).to_have_count(2)
+            expect(tab.locator("#thread")).to_have_text(shown, use_inner_text=True)
             assert prompts == []
