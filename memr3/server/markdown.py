@@ -18,8 +18,8 @@ _SAFE_LINK = re.compile(r"https?://|mailto:", re.I)
 _LINE_END = re.compile(r"\r\n?|\n")
 _WORD = re.compile(r"[^\W_]+")
 _SHOWN_AS_TEXT = "text", "code_inline", "code_block", "fence"
-# In what a person types, "\\server", "&amp;", "# comment" and an indent mean themselves.
-_NOT_WHEN_TYPED = ["escape", "entity", "heading", "lheading", "hr", "newline"]
+# In what a person types, "\\server", "&amp;", "# comment", ">= 5" and "+ 1" mean themselves.
+_NOT_WHEN_TYPED = ["escape", "entity", "heading", "lheading", "hr", "newline", "blockquote", "list"]
 
 
 def as_html(message: Snippet, marks: Sequence[Span] = (), part: Span | None = None) -> Markup:
@@ -28,7 +28,7 @@ def as_html(message: Snippet, marks: Sequence[Span] = (), part: Span | None = No
     source = _Source(text, marks, part or (0, len(text)))
     is_typed = role is not None and str(role) not in MACHINE_ROLES
     parser = _parser(is_typed)
-    blocks = parser.parse(text) if len(text) <= _LONGEST else []
+    blocks = parser.parse(text) if len(text) <= _LONGEST and role != "tool" else []
     # Markdown drops a row's extra cells, and what is nested too deep.
     kept = _WORD.findall(" ".join(f"{block.info} {block.content}" for block in blocks))
     if not blocks or set(_WORD.findall(text)).difference(kept):
@@ -110,6 +110,7 @@ def _parser(is_typed: bool) -> MarkdownIt:
     parser.disable(["reference", *(_NOT_WHEN_TYPED if is_typed else ())])  # a definition is hidden
     parser.linkify.set({"fuzzy_link": False, "fuzzy_email": False})  # type: ignore[union-attr]
     parser.validateLink = lambda url: bool(_SAFE_LINK.match(url))  # type: ignore[method-assign]
+    parser.normalizeLinkText = lambda link: link  # type: ignore[method-assign]
     link = '<a class="link" href="{0}" title="{0}" target="_blank" rel="noopener noreferrer">'
     code = '<pre dir="ltr" tabindex="0" data-info="{}">{}</pre>'
     rules = {

@@ -8,7 +8,7 @@ from typing import Any
 
 from fastapi.responses import HTMLResponse
 from jinja2 import ChoiceLoader, PackageLoader
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from memr3.core.printable import chat_title, printable
 from memr3.server.markdown import as_html
@@ -40,12 +40,18 @@ def html_response(
     return HTMLResponse(render(template, {**values, "script": Markup(_SCRIPT)}), status, headers)
 
 
+def _exact(value: str) -> Markup:
+    """For a name that the browser sends back. `render` would alter a direction mark in it."""
+    return Markup().join(escape(c) if c.isprintable() else Markup(f"&#{ord(c)};") for c in value)
+
+
 # The trace's environment, which also finds the page's templates.
 _ENVIRONMENT = ENVIRONMENT.overlay(
     loader=ChoiceLoader([PackageLoader("memr3.server"), PackageLoader("memr3.viz")])
 )
 _ENVIRONMENT.filters = ENVIRONMENT.filters | {
     "markdown": as_html,
+    "exact": _exact,
     "day": spell,
     "chat_title": chat_title,
 }

@@ -33,6 +33,30 @@ def test_what_is_only_near_in_meaning_is_loose():
     assert [hit.text for hit in one.messages if not hit.loose] == ["The boiler broke."]
 
 
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("yesterday", "a"),
+        ("in June", "bc"),  # one has the word, and one was said then
+        ("boiler noise", "ad"),  # in two parts of a long message too
+        ("boiler noise zebra", ""),
+        ("Ben boiler", "c"),
+        ("boiler in June", "c"),
+    ],
+)
+def test_a_match_has_every_word_be_it_a_date_or_a_speaker(server, query, expected):
+    said = [
+        ("a", "Ana", "2024-03-02", "The boiler made a noise yesterday."),
+        ("b", "Ana", "2024-03-03", "We go in June."),
+        ("c", "Ben", "2024-06-04", "The boiler is mended."),
+        ("d", "Ana", "2024-07-05", f"The boiler. {'And so it went on. ' * 200}What a noise."),
+    ]
+    server.memory.add([dict(zip(("id", "speaker", "time", "text"), s, strict=True)) for s in said])
+    found = Operations(server.memory, None).search(query, loose=False)
+    assert sorted(hit.id for hit in found.messages) == [*expected]
+    assert found.total == len(expected)
+
+
 def test_a_first_page_is_the_plain_search_and_an_order_keeps_what_is_near(ana, server):
     account = Operations(server.memory, "ana")
     for query in "Where does Ana's sister work?", "marathon", "marathno":

@@ -32,11 +32,17 @@ def test_a_mark_crosses_markup_and_a_cut_list_keeps_its_numbers():
     assert "<td>1</td>" in shown("| a |\n|---|\n| 1 |")
 
 
-@pytest.mark.parametrize(
-    "text", ["2*3*4 in __init__", r"\\host\*.txt &amp;", "# a comment", "if x:\n  y", "[1]: http"]
-)
+TYPED = ["2*3*4 in __init__", r"\\host\*.txt &amp;", "# a comment", "if x:\n  y", "[1]: http"]
+
+
+@pytest.mark.parametrize("text", [*TYPED, ">= 5", "+ 1", "-"])
 def test_what_a_person_typed_keeps_its_signs(text):
     assert shown(text, "Ana") == f"<p>{html.escape(text)}</p>"
+
+
+def test_a_tools_output_and_an_address_are_shown_as_they_are():
+    assert shown("__init__.py **/*.js **", "tool") == "<p>__init__.py **/*.js **</p>"
+    assert ">https://xn--80a.example/a%20b</a>" in shown("https://xn--80a.example/a%20b")
 
 
 @pytest.mark.parametrize("text", ["> " * 30 + "lost", "|a|\n|-|\n|1|lost|", "```lost\nfound```"])

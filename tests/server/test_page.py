@@ -244,6 +244,18 @@ def test_search_gives_totals_pages_repeats_and_forgets_several(server, tab):
     assert [(one.text, one.time.month) for one in server.memory.messages()] == [("Rent paid", 12)]
 
 
+def test_a_name_with_direction_marks_is_not_taken_for_the_one_without(server, tab):
+    marked = "\u202a+1 555\u202c"
+    for name in marked, "+1 555":
+        server.memory.add({"id": name, "speaker": name, "text": "Hello"}, session=name)
+    tab.goto(f"{server.url}/chat?at={marked}")
+    assert tab.locator(".message").get_attribute("data-id") == marked
+    click(tab, "Forget this chat")
+    click(tab.get_by_role("dialog"), "Forget")
+    expect(tab.locator(".toast")).to_have_text("Forgotten.")
+    assert [message.session for message in server.memory.messages()] == ["+1 555"]
+
+
 def test_behind_a_tls_proxy_a_revoked_key_signs_out_and_a_lost_server_is_named(browser, tmp_path):
     tab = browser.new_page(ignore_https_errors=True)
     with Memory(embeddings=None) as memory, on_thread(memory) as server:

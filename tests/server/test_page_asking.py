@@ -20,8 +20,18 @@ def test_a_follow_up_has_the_thread_until_it_starts_afresh(server, tab):
     expect(tab.locator(".said:not(.unsure)")).to_have_count(2)
     with tab.expect_navigation():
         click(tab, "Start afresh")
-    expect(ask(tab, "and when?").locator(".m-pill")).to_have_text("Not found")
+    expect(ask(tab, "and when?")).to_have_text("Not found No message was found that answers this.")
     expect(tab.locator(".turn")).to_have_count(1)
+
+
+def test_a_follow_up_repeats_nothing_that_was_forgotten_elsewhere(server, tab):
+    server.memory.add([{"id": "pin", "text": "The locker code is zq4417."}, "The locker is blue."])
+    tab.reload()
+    expect(ask(tab, "What is the locker code?")).to_contain_text("zq4417")
+    server.memory.forget(ids="pin", erase="later")
+    with tab.expect_request("**/ask?*") as sent:
+        ask(tab, "What colour is the locker?")
+    assert "zq4417" not in sent.value.post_data + tab.content()
 
 
 def test_a_question_about_me_is_unsure_until_i_say_who_i_am(server, tab):

@@ -8,7 +8,7 @@ CHAT = "1/2/24, 00:00 - Ana: Hello\n1/2/24, 10:01 - Ben: Hi\n"
 
 
 def test_a_dropped_file_says_what_is_skipped_or_why_it_failed(server, tab):
-    expect(drop(tab, "cut.zip", "PK\x03\x04 and no more")).to_contain_text("ut.zip is truncated")
+    expect(drop(tab, "cut.zip", "PK\x03\x04 and no more")).to_contain_text("cut.zip is truncated")
     row = drop(tab, "chat.csv", "speaker,text\nAna,Hello\nBen,\n")
     expect(row).to_contain_text("1 new message")
     expect(row).to_contain_text("Skipped 1: empty")

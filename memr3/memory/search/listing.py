@@ -22,7 +22,7 @@ from memr3.ranking.query import Query
 from memr3.ranking.ranker import LINE_TOKENS
 from memr3.text.periods import Period
 from memr3.text.substance import substance
-from memr3.text.words import key_terms
+from memr3.text.words import key_terms, terms
 
 _REAL_MATCH = 0.66  # of the query
 _MOST_TERMS = 4.5  # a longer query describes its topic, and three of its words make a match
@@ -98,11 +98,8 @@ class TurnListing:
 
     def matches(self) -> Matches:
         """List every message that has the query's words, and the ranked hits that do not."""
-        corpus, query, order = self._corpus, self._query, self._request.order
-        shares = self._shares(exact=True) if corpus else np.empty(0, np.float32)
-        if query.dates and query.has_topic:  # a message of those days need not name them
-            undated = self._shares(exact=True, only=set(key_terms(query.topic)))
-            shares = np.maximum(shares, undated * self._in_named_period(self._scope))
+        corpus, order = self._corpus, self._request.order
+        shares = self._really_matching() if corpus else np.empty(0, np.float32)
         real, ranked, facts = self._best_parts(shares), dict[int | str, Place](), 0
         for hit, row in self._best:
             is_relevant = hit.match is not None and hit.match.relevance >= _RELEVANT
@@ -110,19 +107,47 @@ class TurnListing:
                 ranked[message_id(hit)] = Place(message_id(hit), hit, not is_relevant)
                 facts += is_relevant
             elif (message := int(corpus.keys[row]) >> PART_BITS) not in ranked:
-                part = hit if is_relevant or shares[row] >= _REAL_MATCH else real.get(message, hit)
+                part = hit if is_relevant or shares[row] else real.get(message, hit)
                 ranked[message] = Place(message, part, message not in real)
         if order == "relevance":
             rest = (Place(one, key, False) for one, key in real.items() if one not in ranked)
             return Matches(len(real) + facts, chain(ranked.values(), rest))
         # What is near in meaning or spelling has its place in time too.
-        listed = self._best_parts(np.maximum(shares, self._shares())) if corpus else real
+        listed = self._best_parts(shares + self._near_matches()) if corpus else real
         places = (ranked.get(one, Place(one, key, one not in real)) for one, key in listed.items())
         return Matches(len(real), places)
 
+    def _really_matching(self) -> Scores:
+        """Score the messages that have all the words. A date may be when one was said."""
+        query, text = self._query, self._request.query
+        if not text.strip():
+            return self._near_matches()
+        words = {*(key_terms(text) or terms(text)), *query.named}
+        shares = self._holding(words) if words else np.zeros(len(self._corpus), np.float32)
+        if query.dates:
+            undated = {*(key_terms(query.topic) if query.has_topic else ()), *query.named}
+            then = self._holding(undated) * self._scope
+            shares = np.maximum(shares, then * self._in_named_period(then > 0))
+        return shares * self._scope
+
+    def _holding(self, words: set[str]) -> Scores:
+        """Count the words in each row, or give 0 if its message lacks one. A speaker is a word."""
+        corpus, query = self._corpus, self._query
+        counts, messages = np.full(len(corpus), not words, np.float32), []
+        postings = corpus.postings.with_other_forms(self._index, sorted(words))
+        for word, (rows, _) in postings.items():
+            if word in query.named:
+                rows = np.union1d(rows, np.flatnonzero(np.isin(corpus.speaker, query.named[word])))
+            counts[rows] += 1
+            messages.append(corpus.keys[rows] >> PART_BITS)
+        for having in messages if messages[1:] else ():
+            rows = np.flatnonzero(counts)
+            counts[rows] *= np.isin(corpus.keys[rows] >> PART_BITS, having)
+        return counts
+
     def _best_parts(self, shares: Scores) -> dict[int, int]:
-        """Return each matching message's key with its best part's, by time."""
-        rows = self._matching(shares) if len(shares) else np.empty(0, np.int64)
+        """Return the key of each message that has a share, with its best part's, by time."""
+        rows = self._best_rows(shares) if len(shares) else np.empty(0, np.int64)
         keys = self._corpus.keys[rows[:: 1 if self._request.order == "oldest" else -1]]
         return dict(zip((keys >> PART_BITS).tolist(), keys.tolist(), strict=True))
 
@@ -145,15 +170,19 @@ class TurnListing:
         return hits
 
     def _by_time(self) -> list[Snippet]:
-        rows = self._matching(self._shares())[:: -1 if self._request.order == "newest" else 1]
+        rows = self._best_rows(self._near_matches())
+        rows = rows[:: -1 if self._request.order == "newest" else 1]
         return self._first_unseen(rows, rows)
 
-    def _matching(self, shares: Scores) -> Rows:
-        """Return the messages that really match, each by its best part, in spoken order."""
+    def _near_matches(self) -> Scores:
+        """Return the shares of the rows that have enough of the query, and 0 for the rest."""
+        shares = self._shares()
         matching = self._scope & (shares >= _REAL_MATCH)
-        if not self._query.has_topic:
-            matching = self._in_named_period(matching)
-        corpus, rows = self._corpus, np.flatnonzero(matching)
+        return shares * (matching if self._query.has_topic else self._in_named_period(matching))
+
+    def _best_rows(self, shares: Scores) -> Rows:
+        """Return the messages that have a share, each by its best part, in spoken order."""
+        corpus, rows = self._corpus, np.flatnonzero(shares)
         rows = rows[np.argsort(-shares[rows], kind="stable")]
         rows = rows[np.unique(corpus.keys[rows] >> PART_BITS, return_index=True)[1]]
         in_order: Rows = rows[corpus.spoken_order(rows)]
@@ -186,21 +215,18 @@ class TurnListing:
         weights *= [substance(hit.text) for hit in self._index.hits(rows)]
         return self._first_unseen(rows[self._spread(rows, weights, len(rows))], matching)
 
-    def _shares(self, *, exact: bool = False, only: set[str] | None = None) -> Scores:
+    def _shares(self) -> Scores:
         """Return the share of the query's terms that each row holds, the rarer counting for more.
 
         If the query names speakers, a row must be by one of them or mention them. A hit that the
-        reader finds relevant is a real match whatever its words. With `exact`, only the words
-        count, and a near spelling is none.
+        reader finds relevant is a real match whatever its words.
         """
         if not self._request.query.strip() and self._request.order != "relevance":
             return np.ones(len(self._corpus), np.float32)
         corpus, query, postings = self._corpus, self._query, self._query.postings
         is_only_who_and_when = (query.named or query.dates) and not query.has_topic
         topic = [] if is_only_who_and_when else [t for t in query.terms if t not in query.named]
-        topic = [term for term in topic if only is None or term in only]
-        spelled = [term for term in topic if not (exact and term in query.near)]
-        found = [rows for term in spelled if len(rows := postings[term].rows)]
+        found = [rows for term in topic if len(rows := postings[term].rows)]
         weights = [idf(len(rows), len(corpus)) for rows in found]
         whole = min(len(topic), _MOST_TERMS) if all(t < "\u0e00" for t in topic) else len(topic)
         shares = np.full(len(corpus), bool(query.terms) and not topic, np.float32)
@@ -212,7 +238,7 @@ class TurnListing:
                 concerned[postings[term].rows] = True
             shares *= concerned
         for row, match in self._ranked.items():
-            if query.has_topic and match.relevance >= _RELEVANT and not exact:
+            if query.has_topic and match.relevance >= _RELEVANT:
                 shares[row] = max(shares[row], _REAL_MATCH + 1e-3)
         return shares
 

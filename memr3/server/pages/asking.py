@@ -18,7 +18,7 @@ from memr3.server.pages.signing_in import signed_in
 from memr3.server.pages.visit import Acting, Visit, Visiting
 from memr3.server.replies import Events, event_response, json_response
 from memr3.text.questions import whose_words
-from memr3.viz.trace import Trace
+from memr3.viz.trace import Piece, Trace
 
 _FACTS = ""  # among an answer's sources, all of the user's facts
 
@@ -79,19 +79,28 @@ def _turn(visit: Visit, answer: Answer) -> dict[str, object]:
         if item.snippet_id and (message := visit.message(item.snippet_id))
     }
     trace = Trace(answer, None, links)
-    is_unsure = answer.stop_reason != "complete"
+    doubt = "" if answer.stop_reason == "complete" else "Unsure" if answer.evidence else "Not found"
     is_about_me = whose_words(answer.question) == "user"
     asks_names = is_about_me and visit.people is not None and not visit.people.is_known
-    if answer.extractive and visit.people and not visit.people.is_known:
-        # The page asks with a form, so the line that tells programs how to say it goes.
-        trace.lines = [one for one in trace.lines if one[1:] or "set_names(" not in one[0].text]
+    if answer.extractive:
+        trace.lines = _without_remarks(trace.lines, doubt)
     words = ("".join(piece.text for piece in line if not piece.marked) for line in trace.lines)
     ids = _source_ids(visit, answer)
     return {
-        "html": visit.render("reply.html", trace=trace, is_unsure=is_unsure, asks_names=asks_names),
-        "text": "\n".join(words),
+        "html": visit.render("reply.html", trace=trace, doubt=doubt, asks_names=asks_names),
+        "text": "\n".join(words) or doubt,
         "sources": dict.fromkeys(ids, "") | _digests(visit, ids),
     }
+
+
+def _without_remarks(lines: list[list[Piece]], doubt: str) -> list[list[Piece]]:
+    """Of the lines after the quotes, drop those that the page says with a label or a form."""
+    quotes = max((n for n, line in enumerate(lines, 1) if any(p.marked for p in line)), default=0)
+    return lines[:quotes] + [
+        line
+        for line in lines[quotes:]
+        if not (line[0].text.startswith(f"{doubt}: ") or "set_names(" in line[0].text)
+    ]
 
 
 def _source_ids(visit: Visit, answer: Answer) -> set[str]:

@@ -43,7 +43,8 @@ async def import_on_page(visit: Acting, query: Annotated[_ImportQuery, Query()])
         if query.dry_run:
             events.send("html", preview(report=report, needs=None))
             return
-        strangers = _strangers(visit, [*map(str, query.speakers or ())]) if report.added else []
+        speakers = query.speakers if report.added and isinstance(query.speakers, list) else []
+        strangers = _strangers(visit, [*map(str, speakers)])
         events.send("html", visit.render("report.html", report=report, strangers=strangers))
         events.send("past", visit.render("past.html", past=visit.memory.imports(user=visit.user)))
 

@@ -12,11 +12,13 @@ function saveThread(turns = thread.slice(-KEPT_TURNS)) {
 
 // Drops each answer that rests on text which is gone, and those after it, which may repeat it.
 async function checkThread() {
-  if (!thread.length) return;
+  if (!thread.some(turn => turn.html)) return;
   const sources = thread.map(turn => turn.sources ?? {});
   const gone = (await (await call("POST", `/thread?${new URLSearchParams({user})}`, {sources})).json()).indexOf(false);
   const note = "This answer was cleared, since something that it may rest on was forgotten or corrected.";
-  thread = thread.map((turn, at) => (gone < 0 || at < gone ? turn : {question: turn.question, options: turn.options, note}));
+  const cleared = gone < 0 ? [] : thread.slice(gone).filter(turn => turn.html);
+  for (const turn of cleared) Object.assign(turn, {html: undefined, text: undefined, sources: undefined, note});
+  for (const place of $$(".turn")) if (cleared.includes(place.turn)) drawTurn(place.turn, place);
   saveThread();
 }
 
@@ -33,20 +35,21 @@ function drawTurn(turn, place = $("#thread").appendChild(fromTemplate("#turn")))
 async function ask(place) {
   const {turn} = place, button = $("#asker .main"), {question, options} = turn;
   if (button.disabled) return;
-  const before = thread.slice(0, thread.indexOf(turn)).filter(one => one.html).slice(-HISTORY_TURNS);
-  const history = before.flatMap(one => [{role: "user", content: one.question}, {role: "assistant", content: one.text}]);
-  Object.assign(turn, {html: undefined, note: undefined, failed: false});
+  Object.assign(turn, {html: undefined, text: undefined, sources: undefined, note: undefined, failed: false});
   saveThread();
   button.disabled = $(".again", place).hidden = true;
   $("#answered").textContent = "";
   place.scrollIntoView({block: "start"});
-  await whileWaiting($(".reply", place), ({say, retry, signal}) =>
-    follow(`/ask?${new URLSearchParams({user})}`, {question, history, ...options}, "answer", {
+  await whileWaiting($(".reply", place), async ({say, retry, signal}) => {
+    await checkThread(); // another tab may have erased what the history would repeat
+    const before = thread.slice(0, thread.indexOf(turn)).filter(one => one.html).slice(-HISTORY_TURNS);
+    const history = before.flatMap(one => [{role: "user", content: one.question}, {role: "assistant", content: one.text}]);
+    await follow(`/ask?${new URLSearchParams({user})}`, {question, history, ...options}, "answer", {
       found: count => say(count ? `Found ${counted(count, "quote")}, and still reading…` : "Searching and reading…"),
       retry,
       answer: answer => Object.assign(turn, answer),
-    }, signal),
-  ).catch(error => Object.assign(turn, {note: error.message, failed: !error.isStop}));
+    }, signal);
+  }).catch(error => Object.assign(turn, {note: error.message, failed: !error.isStop}));
   button.disabled = false;
   saveThread();
   drawTurn(turn, place).scrollIntoView({block: "start"});

@@ -25,6 +25,7 @@ function confirmChange({title, note, button, cancel = "Cancel", text, quote, cha
 // Offers to erase the replies that repeat the old text, and then shows the page afresh.
 async function finishChange(news, items, response) {
   const {echoes = [], forgotten} = await response.json();
+  if (forgotten === 0) news = "Nothing was erased. It may have been forgotten already.";
   if (forgotten) for (const item of items) delete item.dataset.id;
   if (!echoes.length) return showAgain(news, items[0]);
   const texts = await Promise.all(echoes.slice(0, 20).map(id => wholeText({path: messagePath(id)})));

@@ -6,7 +6,7 @@ const {api, user, zone} = document.body.dataset;
 const filled = pairs => [...pairs].filter(([, value]) => value);
 const fromTemplate = id => $(id).content.firstElementChild.cloneNode(true);
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
-const sentence = text => text.charAt(0).toUpperCase() + text.slice(1);
+const sentence = text => text.replace(/^[a-z](?=[a-z']* )/, first => first.toUpperCase()); // not a file's name
 const showIn = place => error => (place.textContent = error.message);
 const actions = {}; // by the data-do of a button
 
