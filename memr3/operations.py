@@ -74,7 +74,7 @@ class Result(Hit):
 
 class Found(BaseModel):
     messages: list[Result]
-    total: int = Field(description="How many messages have the query's words, with repeats.")
+    total: int = Field(description="How many messages have all the query's words, with repeats.")
     next: int | None = Field(description="Give it as `offset` for the next page. Null at the end.")
 
 

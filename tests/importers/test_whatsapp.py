@@ -234,3 +234,9 @@ NOTICE = "[20/01/19, 21:22:00] Book club: \u200eMessages and calls are end-to-en
 def test_a_chat_has_its_name(load, zipped, name, text, title):
     [message] = load(zipped({"_chat.txt": text}) if name.endswith(".zip") else text, name).messages
     assert (message.metadata or {}).get("title") == title
+
+
+def test_a_group_of_two_writers_is_not_their_own_chat(load):
+    text = ANDROID + "20/01/19, 21:24 - Tom: Hi\n"
+    own, group = (load(text, f"WhatsApp Chat with {name}.txt") for name in ("Ana", "Wedding"))
+    assert own.messages[0].session == "whatsapp-Ana-Tom" != group.messages[0].session

@@ -1,5 +1,7 @@
 """The page in headless Chromium."""
 
+from urllib.parse import quote
+
 import pytest
 from playwright.sync_api import expect
 
@@ -248,7 +250,7 @@ def test_a_name_with_direction_marks_is_not_taken_for_the_one_without(server, ta
     marked = "\u202a+1 555\u202c"
     for name in marked, "+1 555":
         server.memory.add({"id": name, "speaker": name, "text": "Hello"}, session=name)
-    tab.goto(f"{server.url}/chat?at={marked}")
+    tab.goto(f"{server.url}/chat?at={quote(marked)}")
     assert tab.locator(".message").get_attribute("data-id") == marked
     click(tab, "Forget this chat")
     click(tab.get_by_role("dialog"), "Forget")

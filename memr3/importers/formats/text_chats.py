@@ -123,8 +123,10 @@ def read_whatsapp(file: TextFile) -> Iterator[Message]:
     context = FileContext(file, lambda: ("/".join(e.stamp[:3]) for e in entries), in_order=True)
     spoken = list(_spoken(entries, context))
     people = list(dict.fromkeys(speaker for _, speaker, _ in spoken))
-    session = "whatsapp-" + "-".join(sorted(people)) if len(people) == 2 else ""
     title = _name_in_path(file.source) or _name_in_notices(entries)
+    # A group in which only two have written is not the chat between those two.
+    group = [title] if title and title not in people else []
+    session = "-".join(["whatsapp", *sorted(people), *group]) if len(people) == 2 else ""
     previous, other = "", people[1] if len(people) > 1 else ""
     for entry, speaker, text in spoken:
         time = context.times.from_header(entry.stamp)

@@ -29,7 +29,9 @@ function sendFile(row, isPreview) {
     await follow(`/import?${query}`, row.file, "html", handlers).catch(showIn(fault));
     [place.inert, bar.hidden, note.textContent] = [false, true, ""];
     const again = $$("[name]", place).find(one => one.name === focused);
-    if (row === $("#imports").firstElementChild) (again ?? $("[required], input[name=name], .main, a", place))?.focus();
+    if (row !== $("#imports").firstElementChild) return;
+    (again ?? $("[required], input[name=name], .main, a", place))?.focus({preventScroll: !again});
+    if (!again) row.scrollIntoView({block: "start"}); // whose memory it is comes before the button
   });
 }
 
