@@ -14,12 +14,22 @@ from tests.support.page import ask
 pytestmark = [pytest.mark.real_model, pytest.mark.timeout(1200)]
 
 
+def bounded(schema):
+    """The model would list searches without end. Its server enforces `maxItems`."""
+    most = {"evidence": 1, "gaps": 1, "searches": 0}
+    fields = {
+        name: field | {"maxItems": most[name]} if name in most else field
+        for name, field in schema["properties"].items()
+    }
+    return {**schema, "properties": fields}
+
+
 def test_a_follow_up_reaches_the_model_with_the_thread(real_server, monkeypatch):
     prompts, send = [], Sender.send
 
-    def noting(sender, messages, *arguments, **options):
+    def noting(sender, messages, schema, **options):
         prompts.append(messages[-1].text)
-        return send(sender, messages, *arguments, **options)
+        return send(sender, messages, schema and bounded(schema), **options)
 
     monkeypatch.setattr(Sender, "send", noting)
     # The limit ends a reply that repeats itself, and the model is then asked again.
