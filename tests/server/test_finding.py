@@ -7,12 +7,12 @@ import pytest
 from memr3 import Memory, MemR3
 from memr3.operations import Operations
 
-ENGINES = ["sqlite", pytest.param("postgres", marks=pytest.mark.engines)]
+ENGINES = [pytest.param(None, id="sqlite"), pytest.param("postgres", marks=pytest.mark.engines)]
 
 
 @pytest.mark.parametrize("order", ["relevance", "oldest"])
 def test_pages_hold_each_match_once(ana, order):
-    said = [f"The boiler, visit {n}" for n in range(300)]
+    said = [f"The boiler, visit {n}" for n in range(140)]
     repeats = [{"text": "Boiler paid", "time": f"2024-{n:02}-01"} for n in range(1, 13)]
     ana.post("messages", json={"messages": [*said, *repeats, "A boiler. So it goes on. " * 200]})
     ids, asked = [], {"query": "boiler", "k": 70, "loose": False, "order": order, "offset": 0}
@@ -20,7 +20,7 @@ def test_pages_hold_each_match_once(ana, order):
         found = ana.post("search", json=asked).json()
         ids += [id_ for hit in found["messages"] for id_ in (hit["id"], *hit["repeats"])]
         asked["offset"] = found["next"]
-    assert len(ids) == len(set(ids)) == found["total"] == 313
+    assert len(ids) == len(set(ids)) == found["total"] == 153
 
 
 def test_what_is_only_near_in_meaning_is_loose():

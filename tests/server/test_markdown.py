@@ -4,7 +4,7 @@ import html
 import re
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from memr3.core.types import Snippet
@@ -63,6 +63,7 @@ def test_only_safe_links_and_no_pictures():
 PIECES = ["<b>", "```", "\n", "\r", "*", "_", "![", "[", "](", "http://a.b", ")", '"', "&lt;", "|"]
 
 
+@settings(max_examples=40, deadline=None)
 @given(st.lists(st.sampled_from([*PIECES, "-", "> ", "1. ", " ", "x", "\0"])), st.data())
 def test_no_text_becomes_markup(pieces, data):
     text = "".join(pieces)

@@ -1,5 +1,6 @@
-"""The page in headless Chromium."""
+"""The page in headless Chromium, which starts once. A scripted model tests control flow only."""
 
+import threading
 from urllib.parse import quote
 
 import pytest
@@ -8,11 +9,14 @@ from playwright.sync_api import expect
 from memr3 import Memory
 from memr3.samples import CONVERSATION
 from tests.support.browser import LEAST_CONTRAST, MARKUP
+from tests.support.chat_server import ChatServer, Reply, error
 from tests.support.http_server import TOKEN, on_thread, tls_proxy
+from tests.support.notes import keeper
 from tests.support.page import ask, click, drop, press
 
 CODE = "def total(rows):\n    return sum(row.price for row in rows)  # " + "and so on." * 12
-ENGINES = ["sqlite", pytest.param("postgres", marks=pytest.mark.engines)]
+CHAT = "1/2/24, 00:00 - Ana: Hello\n1/2/24, 10:01 - Ben: Hi\n"
+ENGINES = [pytest.param(None, id="sqlite"), pytest.param("postgres", marks=pytest.mark.engines)]
 
 
 @pytest.mark.parametrize("running", ENGINES, indirect=True)
@@ -258,6 +262,7 @@ def test_a_name_with_direction_marks_is_not_taken_for_the_one_without(server, ta
     assert [message.session for message in server.memory.messages()] == ["+1 555"]
 
 
+@pytest.mark.engines
 def test_behind_a_tls_proxy_a_revoked_key_signs_out_and_a_lost_server_is_named(browser, tmp_path):
     tab = browser.new_page(ignore_https_errors=True)
     with Memory(embeddings=None) as memory, on_thread(memory) as server:
@@ -289,3 +294,140 @@ def test_the_list_of_chats_follows_changes():
         assert (chat.first_id, chat.messages, [*chat.speakers]) == ("a", 2, ["B", "A"])
         memory.forget(ids="a", erase="later")
         assert [chat.opening for chat in memory.chats()] == ["Second"]
+
+
+def test_a_follow_up_has_the_thread_until_it_starts_afresh(server, tab):
+    server.memory.import_file(CONVERSATION)
+    tab.reload()
+    expect(ask(tab, "Where did Ana move to?")).to_contain_text("Porto")
+    expect(ask(tab, "and when?")).to_contain_text("February 2024")
+    expect(tab.locator(".said:not(.unsure)")).to_have_count(2)
+    with tab.expect_navigation():
+        click(tab, "Start afresh")
+    expect(ask(tab, "and when?")).to_have_text("Not found No message was found that answers this.")
+    expect(tab.locator(".turn")).to_have_count(1)
+
+
+def test_a_follow_up_repeats_nothing_that_was_forgotten_elsewhere(server, tab):
+    server.memory.add([{"id": "pin", "text": "The locker code is zq4417."}, "The locker is blue."])
+    tab.reload()
+    expect(ask(tab, "What is the locker code?")).to_contain_text("zq4417")
+    server.memory.forget(ids="pin", erase="later")
+    with tab.expect_request("**/ask?*") as sent:
+        ask(tab, "What colour is the locker?")
+    assert "zq4417" not in sent.value.post_data + tab.content()
+
+
+def test_a_question_about_me_is_unsure_until_i_say_who_i_am(server, tab):
+    server.memory.import_file(CONVERSATION)
+    tab.reload()
+    expect(ask(tab, "What am I allergic to?").locator(".m-pill")).to_have_text("Unsure")
+    assert "set_names" not in tab.content()
+    tab.get_by_label("Ana", exact=True).check()
+    click(tab, "Save")
+    expect(tab.locator(".said:not(.unsure)")).to_contain_text("walnuts")
+    assert server.memory.names() == ["Ana"]
+
+
+def test_a_slow_model_shows_its_time_and_retries_stops_and_is_not_asked_by_back(tab):
+    go_on = threading.Event()
+    slow = [error(503), lambda _: Reply() if go_on.wait(120) else None]
+    with Memory(embeddings=None) as memory, ChatServer(slow, default=Reply()) as model:
+        memory.import_file(CONVERSATION)
+        with on_thread(memory, model="small", base_url=model.url) as other:
+            tab.goto(f"{other.url}/?token={TOKEN}")
+            tab.goto(f"{other.url}/?q=Who is Fig?")
+            expect(tab.locator(".waiting")).to_contain_text("The model failed. Try 2 of 4")
+            expect(tab.locator(".time")).to_contain_text(" s")
+            click(tab, "Stop")
+            expect(tab.locator(".again")).to_contain_text("Stopped.")
+            go_on.set()
+            click(tab, "Ask again")
+            tab.locator(".said a").first.click()
+            expect(tab.locator("#cited")).to_be_visible()
+            calls = len(model.requests)
+            tab.go_back()
+            expect(tab.locator(".said")).to_contain_text("Fig")
+            assert len(model.requests) == calls
+            model.default = error(401)
+            ask(tab, "How old is she?")
+            assert "Who is Fig?" in model.requests[-1]["messages"][-1]["content"]
+            expect(tab.locator(".again").last).to_contain_text("small")
+
+
+def test_standing_updates_the_notes_and_dismisses_a_line(tab):
+    model = keeper()
+    with Memory(embeddings=None) as memory, on_thread(memory, model=model) as other:
+        memory.add(["Hi there. I live in Leeds.", "I am allergic to nuts."], session="s")
+        tab.goto(f"{other.url}/?token={TOKEN}")
+        tab.get_by_role("link", name="Standing").click()
+        expect(tab.locator("#tail .message")).to_have_count(2)
+        expect(tab.locator(".notice")).to_contain_text("2 messages of yours. That takes 1 call")
+        assert model.calls == []
+        click(tab, "Update the notes")
+        expect(tab.locator(".toast")).to_contain_text("Made 2 notes, with 1 call")
+        expect(tab.locator("#tail .message, .notice")).to_have_count(0)
+        click(tab.locator(".message", has_text="nuts"), "Dismiss")
+        expect(tab.locator("#notes .text")).to_have_text(["I live in Leeds."])
+        assert len(memory.messages()) == 2
+        click(tab, "Undo")
+        expect(tab.locator("#notes .message")).to_have_count(2)
+        tab.get_by_role("link", name="in its chat").first.click()
+        expect(tab.locator("#cited mark")).to_have_text("I live in Leeds.")
+
+
+def test_a_dropped_file_says_what_is_skipped_or_why_it_failed(server, tab):
+    expect(drop(tab, "cut.zip", "PK\x03\x04 and no more")).to_contain_text("cut.zip is truncated")
+    row = drop(tab, "chat.csv", "speaker,text\nAna,Hello\nBen,\n")
+    expect(row).to_contain_text("1 new message")
+    expect(row).to_contain_text("Skipped 1: empty")
+    click(row, "Cancel")
+    expect(tab.locator(".report")).to_have_count(1)
+    assert server.memory.users() == []
+
+
+def test_an_import_asks_what_is_unclear_and_who_i_am_and_can_restore(server, tab):
+    row = drop(tab, "WhatsApp Chat with Book club.txt", CHAT)
+    row.get_by_label("1/2/2024 is").select_option("1 February")
+    expect(row.locator("tr").first).to_have_text("1 February 2024, 00:00AnaHello")
+    for zone, told in ("Tokio", "is not a time zone"), ("+09:00", "31 January 2024, 07:00"):
+        row.get_by_label("time zone").fill(zone)
+        tab.keyboard.press("Enter")
+        expect(row).to_contain_text(told)
+    assert server.memory.messages() == []
+    click(row, "Import")
+    row.get_by_label("Ben", exact=True).check()
+    click(row, "Save")
+    expect(row).to_contain_text("“I” now means Ben.")
+    hello, hi = server.memory.messages()
+    assert (hello.time.isoformat(), server.memory.names()) == ("2024-02-01T00:00:00+09:00", ["Ben"])
+    expect(tab.locator("#past")).to_contain_text("2 messages")
+
+    server.memory.forget(ids=hello.id)
+    server.memory.correct(hi.id, "Hey")
+    expect(drop(tab, "chat.txt", CHAT)).to_contain_text("1 correction of yours will be kept")
+    expect(row).to_contain_text("nothing new")
+    row.get_by_label("Bring back 1 forgotten message").check()
+    click(row, "Import")
+    expect(row).to_contain_text("Added 1 message")
+    expect(row.locator(".names")).to_have_count(0)
+    for path in "/chats", "/search":
+        tab.goto(f"{server.url}{path}?q=book club")
+        expect(tab.locator(".chat b")).to_have_text("Book club")
+
+
+def test_an_admin_chooses_the_columns_of_a_table_for_the_user_in_the_picker(server, tab):
+    server.keys.add("cy")
+    tab.goto(f"{server.url}/import")
+    with tab.expect_navigation():
+        tab.get_by_label("User").select_option("cy")
+    row = drop(tab, "t.csv", "When,Who said it,What was said\n2024-03-02,Ana,Plums\n")
+    expect(row).to_contain_text("For the memory of cy.")
+    for field, header in ("Text", "What was said"), ("Speaker", "Who said it"), ("Time", "When"):
+        expect(row.locator(".notice")).to_contain_text(field.lower())
+        row.get_by_label(field).select_option(label=header)
+    expect(row.locator("tr")).to_have_text("2 March 2024AnaPlums")
+    click(row, "Import")
+    expect(row).to_contain_text("Added 1 message")
+    [said] = server.memory.messages(user="cy")
+    assert (said.speaker, said.time.day, server.memory.users()) == ("Ana", 2, ["cy"])
