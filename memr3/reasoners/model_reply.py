@@ -15,7 +15,7 @@ from memr3.core.errors import InputError
 from memr3.core.times import parse_time
 from memr3.core.types import Action, Gap, Move, Order, Snippet
 from memr3.reasoners.model_prompt import date_heading, is_first_reading
-from memr3.reasoners.protocol import Finding, NewGap, Reading, Situation
+from memr3.reasoners.protocol import MOST_MOVES, Finding, NewGap, Reading, Situation
 from memr3.text.relative_dates import relative_dates
 
 
@@ -39,7 +39,8 @@ SCHEMA = {
         evidence={"type": "array", "items": _FINDING},
         gaps={"type": "array", "items": _GAP},
         action={"type": "string", "enum": ["retrieve", "reflect", "answer"]},
-        searches={"type": "array", "items": _SEARCH},
+        # A small model may list searches without end.
+        searches={"type": "array", "items": _SEARCH, "maxItems": MOST_MOVES},
         draft=_TEXT,
     ),
 }

@@ -146,7 +146,7 @@ def test_a_store_keeps_the_former_multilingual_model_until_a_rebuild(location):
 def test_a_saved_rag_index_keeps_its_model(tmp_path, offline, made_by):
     offline.update({ENGLISH, FORMER, MULTILINGUAL} - {made_by or MULTILINGUAL})
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("memr3.backends.rag._built_in", encoders.TextEncoder)  # keep no stand-in
+        patch.setattr("memr3.backends.rag.built_in", encoders.TextEncoder)  # keep no stand-in
         RAG(CHINESE, made_by and LocalEmbeddings(made_by)).save(path := tmp_path / "rag.npz")
         given = LocalEmbeddings("multilingual") if made_by == FORMER else None
         assert RAG.load(path, given).retrieve(Request("花生"))

@@ -15,7 +15,7 @@ pytestmark = [pytest.mark.real_model, pytest.mark.timeout(1200)]
 
 
 def bounded(schema):
-    """The model would list searches without end. Its server enforces `maxItems`."""
+    """The model is slow and repeats itself. Its server enforces `maxItems`."""
     most = {"evidence": 1, "gaps": 1, "searches": 0}
     fields = {
         name: field | {"maxItems": most[name]} if name in most else field
