@@ -17,7 +17,7 @@ from memr3.ranking.bm25 import Scores, idf
 from memr3.ranking.corpus import LATER_PART, NO_ROW, Trait
 from memr3.ranking.postings import Rows
 from memr3.ranking.query import MOST_TERMS, Query
-from memr3.ranking.signals import Signals, neighbours
+from memr3.ranking.signals import Signals, distinct, neighbours
 
 _CLOSE = 0.45  # two words' cosine, from which they are about the same thing
 _SHARPNESS = 12  # of a word's preference for its best passages
@@ -45,8 +45,8 @@ class Comparison:
 
     def of(self, rows: Rows) -> Compared:
         around = neighbours(self._corpus, rows, REACH)
-        turns, windows = np.unique(around, return_inverse=True)
-        found = Compared({}, self._circumstances(turns), turns, windows.reshape(around.shape))
+        turns, windows = distinct(self._corpus, around)
+        found = Compared({}, self._circumstances(turns), turns, windows)
         if self._meaning:
             self._add_vectors(found, self._meaning)
         self._add_terms(found)

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from memr3.core.kept import Kept
 from memr3.core.times import DAY
+from memr3.models.reader.wording import Wording
 from memr3.ranking.postings import Postings, Rows
 from memr3.ranking.vectors import Vectors
 from memr3.text.names import is_named
@@ -18,6 +20,7 @@ Mask = NDArray[np.bool_]  # over rows
 
 NO_ROW = -1
 WHOLE, FIRST_PART, LATER_PART = range(3)  # what a passage is of its message
+_MOST_WORDINGS = 1000
 
 
 class Trait(IntFlag):
@@ -49,6 +52,7 @@ class Corpus:
         self.thread_tokens: NDArray[np.float64] = np.empty(0)
         self.postings = Postings()
         self.vectors = Vectors()  # caught up only by a search that needs them
+        self.wordings: Kept[str, Wording] = Kept(_MOST_WORDINGS)  # of the latest hits, by text
         self._threads: dict[Hashable, int] = {}
         self._thread_ends: dict[int, int] = {}
         self._speakers_by_term: dict[str, list[int]] = {}

@@ -36,7 +36,7 @@ class TermMatch:
         self.scores = bm25(counts, corpus.tokens[rows] / corpus.mean_tokens, len(rows), len(corpus))
 
     def at(self, rows: Rows) -> Scores:
-        places = np.searchsorted(self.rows, rows).clip(max=len(self.rows) - 1)
+        places = np.searchsorted(self.rows[:-1], rows)
         found: Scores = self.scores[places] * (self.rows[places] == rows)
         return found
 

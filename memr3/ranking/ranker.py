@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import repeat
 from pathlib import Path
 from typing import Self
 
@@ -15,6 +16,7 @@ from memr3.models.reader.coverage import Coverage, question_features, text_featu
 from memr3.models.reader.keys import Meaning
 from memr3.models.reader.network import network
 from memr3.models.reader.relevance import chance_features, relevances
+from memr3.models.reader.wording import Wording
 from memr3.ranking.bm25 import Scores
 from memr3.ranking.comparison import Compared, Comparison
 from memr3.ranking.corpus import NO_ROW, Corpus
@@ -109,22 +111,26 @@ class Ranking:
         """Judge whether the hits at these places answer the query. `chance` is for all rows."""
         if not hits:
             return []
-        if np.isin(places, self.shortlist).all():
-            listed = (places[:, None] == self.shortlist).argmax(axis=1)
+        in_shortlist = np.full(len(self.rows), -1)
+        in_shortlist[self.shortlist] = np.arange(len(self.shortlist))
+        if (listed := in_shortlist[places]).min() >= 0:
             compared = {name: values[listed] for name, values in self.compared.features.items()}
         else:
             compared = self._compare(places).features
+        texts = [hit.text for hit in hits]
+        wordings = self.query.corpus.wordings.of(texts, lambda new: {t: Wording(t) for t in new})
         features = {
             **compared,
-            **text_features([Coverage(hit, self.asked) for hit in hits]),
+            **text_features([*map(Coverage, hits, repeat(self.asked), wordings)]),
             **chance_features(chance, self.query.corpus.instant[self.rows], places),
         }
         return relevances(self._comparison.kind, features, len(hits))
 
     def _compare(self, places: Rows) -> Compared:
         found = self._comparison.of(self.rows[places])
+        form = np.array([*self._form.values()], np.float64)[:, None]
         found.features.update({name: values[places] for name, values in self.signals.items()})
-        found.features.update({name: np.full(len(places), x) for name, x in self._form.items()})
+        found.features.update(zip(self._form, form.repeat(len(places), axis=1), strict=True))
         found.features["prior"] = np.log(self._prior_chances[places] + 1e-6) / 5
         return found
 

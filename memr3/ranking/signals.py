@@ -85,21 +85,31 @@ def neighbours(corpus: Corpus, pool: Rows, reach: int) -> Rows:
     return np.array(lines)
 
 
+def distinct(corpus: Corpus, rows: Rows) -> tuple[Rows, Rows]:
+    """Return the different rows, ascending, and each row's place among them."""
+    if len(corpus) > 8 * rows.size:
+        found, places = np.unique(rows, return_inverse=True)
+        return found, places.reshape(rows.shape)
+    is_there = np.zeros(1 + len(corpus), bool)  # ticking them off is quicker than sorting
+    is_there[shifted := rows - NO_ROW] = True
+    return np.flatnonzero(is_there) + NO_ROW, (is_there.cumsum() - 1).take(shifted)
+
+
 def _words(query: Query, around: Rows, was_asked: Rows) -> Signals:
     corpus, threads = query.corpus, query.corpus.thread[around[_SELF]]
-    rows, places = np.unique(around, return_inverse=True)
-    places = places.reshape(around.shape)
-    own = np.zeros(around.shape, np.float32)
+    rows, places = distinct(corpus, around)
+    total = np.zeros(len(rows), np.float32)
     window, first, thread = np.zeros((3, len(threads)), np.float32)
     lengths = corpus.thread_tokens[threads] / corpus.thread_tokens.mean()
     for match in query.matches.values():
-        scores = match.at(rows)[places]
-        own += scores
+        total += (scores := match.at(rows))
+        scores = scores.take(places)
         window += (scores * _FADE).max(axis=0)
         in_thread = np.bincount(match.threads, match.counts, len(corpus.thread_tokens))
         holders = int(np.count_nonzero(in_thread))
         thread += bm25(in_thread[threads], lengths, holders, len(in_thread))
         first += scores[_SELF] * ~scores[:_SELF].any(axis=0)
+    own = total.take(places)
     best = own[_SELF].max() or own.max() or 1
     return {
         "words": own[_SELF] / log(len(corpus) + 2),
@@ -142,10 +152,10 @@ def _circumstances(query: Query, around: Rows) -> Signals:
 
 def _meaning(corpus: Corpus, vector: Vector, around: Rows, was_asked: Rows) -> Signals:
     near = around[_SELF - 2 : _SELF + 1]
-    rows, places = np.unique(near, return_inverse=True)
+    rows, places = distinct(corpus, near)
     likeness = corpus.vectors.standardised(vector, rows) * (rows != NO_ROW) / 4
-    two_before, before, own = likeness[places.reshape(near.shape)]
-    threads, in_thread = np.unique(corpus.thread[around[_SELF]], return_inverse=True)
+    two_before, before, own = likeness[places]
+    threads, in_thread = distinct(corpus, corpus.thread[around[_SELF]])
     best = np.full(len(threads), -np.inf, np.float32)
     np.maximum.at(best, in_thread, own)
     return {

@@ -33,6 +33,7 @@ _PATTERNS = [  # the most exact first: a later one cannot claim the same words
         rf"(?<![\w-]){_YEAR}年?",
     )
 ]
+_FOUR_DIGITS = re.compile(r"\d{4}")
 _WITH_A_DAY = 3  # the first so many patterns
 
 
@@ -68,8 +69,8 @@ def _certain(text: str, said: datetime | None) -> list[Mention]:
     """
     found = relative_dates(text, said)
     found = [one for one in found if not text[one.start : one.stop].lower().startswith("the last")]
-    if not (said and found):
-        return []
+    if not (said and found and _FOUR_DIGITS.search(text)):
+        return found
     written = (date for date in calendar_dates(text) if not date.any_year)
     earlier = [date for date in written if date.period.last.year < said.year]
     if not earlier:

@@ -45,6 +45,7 @@ _TABLE = {
     for words, answers in (line.split(":") for line in _RELATED.strip().splitlines())
     for asked in terms(words)
 }
+_TERMS = {asked: frozenset(terms(answers)) for asked, answers in _TABLE.items()}
 
 
 def related_words(term: str) -> str:
@@ -52,4 +53,4 @@ def related_words(term: str) -> str:
 
 
 def related_terms(term: str) -> frozenset[str]:
-    return frozenset(terms(related_words(term)))
+    return _TERMS.get(term, frozenset())

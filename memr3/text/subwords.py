@@ -11,6 +11,7 @@ import Stemmer
 from memr3.text.stems import snowball
 
 MOST_TERMS_WITH_FORMS = 32  # of one query; its later terms must match as they are
+SHARED_START = 6  # letters of a term that each of its forms in English text has
 _MOST_FORMS = 16
 _SHORTEST_PART = 4  # of a compound; shorter runs of letters turn up in unrelated words
 _LONG_TERM = 7  # letters: so many are seldom inside an unrelated English word
@@ -60,7 +61,7 @@ class Vocabulary:
     def _matches(self, term: str) -> Iterator[tuple[str, int]]:
         """Yield terms, each with how many letters it shares with this one."""
         if is_hash(term):
-            for other in self._holding("\n" + term[:6]):
+            for other in self._holding("\n" + term[:SHARED_START]):
                 is_number = (term + other).isdigit()
                 if not is_number and (other.startswith(term) or term.startswith(other)):
                     yield other, min(len(term), len(other))

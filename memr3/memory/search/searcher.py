@@ -101,9 +101,10 @@ class Searcher:
         if found is None:
             return []
         hits, places, odds, ranking = found
-        if self._reranker and hits:
-            opinion = second_opinion(self._reranker, search.request.query, hits[:_RERANKED])
-            odds[places[:_RERANKED]] += opinion
+        if not (self._reranker and hits):
+            return hits
+        opinion = second_opinion(self._reranker, search.request.query, hits[:_RERANKED])
+        odds[places[:_RERANKED]] += opinion
         chance = chances(odds)
         figures = chance[places].tolist(), ranking.worth(chance)[places].tolist()
         for hit, its_chance, score in zip(hits, *figures, strict=True):
@@ -122,10 +123,12 @@ class Searcher:
         fresh = np.flatnonzero(index.unseen(search.request.exclude)[ranking.rows])
         count, chance = max(k, _RERANKED if self._reranker else 0), chances(odds)
         best = fresh[np.argsort(-ranking.worth(chance)[fresh], kind="stable")[:count]]
-        unread = len(np.setdiff1d(fresh[chance[fresh] >= _RIVAL * chance.max()], best[:k]))
+        is_rival = chance >= _RIVAL * chance.max()
+        unread = int(is_rival[fresh].sum() - is_rival[best[:k]].sum())
         hits = index.hits(rows := ranking.rows[best])
-        for hit, match, row in zip(hits, ranking.matches(best, hits, chance), rows, strict=True):
-            hit.match, match.place, match.unread = match, int(row), unread
+        matches = ranking.matches(best, hits, chance)
+        for hit, match, row in zip(hits, matches, rows.tolist(), strict=True):
+            hit.match, hit.score, match.place, match.unread = match, match.worth, row, unread
         return hits, best, odds, ranking
 
 

@@ -1,11 +1,14 @@
 """One user's stored passages, as `ranking` reads them."""
 
+import json
 from collections.abc import Collection, Hashable, Iterator
 from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from memr3.core.kept import Kept
 from memr3.core.times import DAY
 from memr3.core.types import Snippet
 from memr3.memory import snippets
@@ -24,6 +27,30 @@ from memr3.ranking.corpus import LATER_PART, Corpus, Mask, Trait, numbered
 from memr3.ranking.postings import Posting, Rows
 
 _PASSAGES_AT_ONCE, _VECTORS_AT_ONCE = 20_000, 4096
+_MOST_TOKEN_KEYS, _MOST_HITS = 4000, 1000  # passages
+
+
+class _Hit(NamedTuple):
+    """A passage as it is kept. Each search gets a snippet of its own, which it may change."""
+
+    id: str
+    text: str
+    speaker: str | None
+    time: datetime | None
+    session: str | None
+    metadata: str | None  # JSON
+
+    @classmethod
+    def of(cls, hit: Snippet) -> "_Hit":
+        metadata = json.dumps(hit.metadata) if hit.metadata else None
+        return cls(hit.id, hit.text, hit.speaker, hit.time, hit.session, metadata)
+
+    def snippet(self) -> Snippet:
+        id_, text, speaker, time, session, kept = self
+        metadata = json.loads(kept) if kept else {}
+        return Snippet(
+            id=id_, text=text, speaker=speaker, time=time, session=session, metadata=metadata
+        )
 
 
 class StoredCorpus(Corpus):
@@ -34,6 +61,8 @@ class StoredCorpus(Corpus):
         self.keys: Keys = np.empty(0, np.int64)
         self.session: Rows = np.empty(0, np.int64)
         self.sessions: dict[Hashable, int] = {}
+        self.token_keys: Kept[int, bytes] = Kept(_MOST_TOKEN_KEYS)
+        self.hits: Kept[int, _Hit] = Kept(_MOST_HITS)
 
     def catch_up(self, snapshot: Snapshot, user: User) -> None:
         known, last = len(self), int(self.keys[-1]) if self else 0
@@ -46,6 +75,8 @@ class StoredCorpus(Corpus):
             if len(rows) < _PASSAGES_AT_ONCE:
                 break
         if len(self) > known:
+            for key in [key for key in self.hits if key & PART_MASK]:
+                del self.hits[key]  # a new message may have taken its id
             self.postings.catch_up(StoredIndex(snapshot, user, self), len(self))
             # The latest message's clock stands for the user's.
             latest = next(snippets.by_key(snapshot, user, [last >> PART_BITS]), None)
@@ -93,14 +124,18 @@ class StoredIndex(NamedTuple):
             after = keys[-1]
 
     def token_keys(self, rows: Rows) -> list[bytes | None]:
-        keys = self.corpus.keys[rows].tolist()
-        return [*map(self.snapshot.token_keys(self.user, keys).get, keys)]
+        read = partial(self.snapshot.token_keys, self.user)
+        return self.corpus.token_keys.of(self.corpus.keys[rows].tolist(), read)
 
     def hits(self, rows: Rows) -> list[Snippet]:
-        hits = snippets.passages(self.snapshot, self.user, self.corpus.keys[rows].tolist())
-        if len(hits) < len(rows):
+        found = self.corpus.hits.of(self.corpus.keys[rows].tolist(), self._read_hits)
+        if None in found:
             raise DamagedError.because("a passage has no message")
-        return hits
+        return [*map(_Hit.snippet, filter(None, found))]
+
+    def _read_hits(self, keys: list[int]) -> dict[int, _Hit]:
+        hits = snippets.passages(self.snapshot, self.user, keys)
+        return dict(zip(keys, map(_Hit.of, hits), strict=True)) if len(hits) == len(keys) else {}
 
     def rows_of(self, ids: Collection[str]) -> dict[str, range]:
         """Return the rows of each stored id: those of a whole message, or that of one passage."""

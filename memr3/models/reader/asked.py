@@ -18,7 +18,7 @@ from memr3.text.questions import (
 )
 from memr3.text.related import FRAMING_TERMS, related_terms
 from memr3.text.relative_dates import relative_dates
-from memr3.text.subwords import MOST_TERMS_WITH_FORMS, Vocabulary, has_forms_in_english
+from memr3.text.subwords import MOST_TERMS_WITH_FORMS, SHARED_START, Vocabulary, has_forms_in_english
 from memr3.text.words import key_words, terms
 
 Terms = frozenset[str]
@@ -79,6 +79,27 @@ class Asked:
         # A name inside a longer one is someone else's, as Marianne's stem is inside Marianna.
         self._long: Terms = frozenset(filter(has_forms_in_english, self._with_forms & self.plain))
         self._weights = {word.term: self._weigh(word) for word in self.words}
+        self._wanted = self.terms.union(*self._related.values())
+        self._starts = [term[:SHARED_START] for term in self._long]
+        # Most texts have the same few speakers, and the same few of the question's terms.
+        self._naming: dict[str | None, Terms] = {}
+        self._covered: dict[Terms, Terms] = {}
+
+    def naming(self, speaker: str | None) -> Terms:
+        """The question's terms that name this speaker."""
+        if speaker not in self._naming:
+            self._naming[speaker] = self.speakers.intersection(terms(speaker or ""))
+        return self._naming[speaker]
+
+    def bearing(self, found: Terms) -> Terms:
+        """Those of a text's terms that can matter to `covered_by`, for it or any part of it."""
+        if not self.is_english:
+            return found
+        bearing, letters = self._wanted & found, " ".join(found) if self._starts else ""
+        for start in self._starts:
+            if start in letters:
+                bearing |= {term for term in found if start in term}
+        return bearing
 
     def is_english_with(self, found: Terms) -> bool:
         """Whether the question, or a text with these terms, has an English word."""
@@ -86,6 +107,11 @@ class Asked:
 
     def covered_by(self, found: Terms) -> Terms:
         """The question's terms that these terms match, as they are, in another form or akin."""
+        if found not in self._covered:
+            self._covered[found] = self._covered_by(found)
+        return self._covered[found]
+
+    def _covered_by(self, found: Terms) -> Terms:
         akin = [term for term, related in self._related.items() if not related.isdisjoint(found)]
         is_english = self.is_english_with(found)
         if missing := (self._long if is_english else self._with_forms) - found:

@@ -2,29 +2,21 @@
 
 import re
 from collections.abc import Sequence
-from functools import cached_property
-from itertools import pairwise
+from functools import cache, cached_property
+from itertools import chain, pairwise
 from math import log
+
+import numpy as np
+from numpy.typing import NDArray
 
 from memr3.core.types import Snippet
 from memr3.models.lasting import lasting
 from memr3.models.reader.asked import Asked, Terms
 from memr3.models.reader.rarity import rarity
-from memr3.text.names import subject_other_than_speaker
+from memr3.models.reader.wording import Wording
 from memr3.text.questions import asks_about_now, asks_when, whose_words
-from memr3.text.sentences import sentences
 from memr3.text.words import STOP_TERMS, terms
 
-_PERSONAL = re.compile(r"\b(?:I(?:'| [a-z])|[Mm]y |[Yy]our? |[Ww]e )|[我你私]")
-_INNER_NAME = re.compile(r"(?<=[a-z] )[A-Z]\w+")
-_NUMBER = frozenset(terms("one two three four five six seven eight nine ten twice dozen hundred"))
-_TIME = frozenset(
-    terms(
-        "yesterday today tonight tomorrow ago last next recently week weekend month year since "
-        "monday tuesday wednesday thursday friday saturday sunday january february march april "
-        "june july august september october november december"
-    )
-)
 _SMALL_TALK = frozenset(
     terms(
         "hi hello hey thanks thank cheers ok okay sure yes yeah yep nope bye goodbye good great "
@@ -47,24 +39,26 @@ _FORMS = {
 
 
 class Coverage:
-    def __init__(self, snippet: Snippet, asked: Asked) -> None:
+    def __init__(self, snippet: Snippet, asked: Asked, wording: Wording | None = None) -> None:
         self.snippet = snippet
         self.asked = asked
-        self.sentences = {one: terms(one) for one in sentences(snippet.text)}
-        self.terms: Terms = frozenset().union(*self.sentences.values())
-        self.is_talk = bool(snippet.speaker or _PERSONAL.search(snippet.text))
+        self.wording = wording = wording or Wording(snippet.text)
+        self.sentences, self.terms = wording.sentences, wording.terms
+        self.is_talk = bool(snippet.speaker) or wording.is_personal
         self.in_english = asked.is_english_with(self.terms)
-        self.says = asked.covered_by(self.terms)
-        self.speaker = asked.speakers.intersection(terms(snippet.speaker or ""))
+        self.bearing = asked.bearing(self.terms)
+        self.says = asked.covered_by(self.bearing)
+        self.speaker = asked.naming(snippet.speaker)
         match = snippet.match
         is_dated = (match and match.dated) or asked.is_dated(snippet.text, snippet.time)
         self.date = asked.dated if is_dated else frozenset()
-        self.covers = self.says | self.speaker | self.date
+        self.covers = self.says.union(self.speaker, self.date)
 
     @cached_property
     def said_in(self) -> dict[str, Terms]:
         """What each sentence covers."""
-        return {one: self.asked.covered_by(frozenset(its)) for one, its in self.sentences.items()}
+        covered_by, among = self.asked.covered_by, self.bearing.intersection
+        return {one: covered_by(among(its)) for one, its in self.sentences.items()}
 
     @cached_property
     def statements(self) -> dict[str, Terms]:
@@ -77,8 +71,8 @@ class Coverage:
         return [
             said
             for sentence, said in self.statements.items()
-            if not (other := self.is_talk and subject_other_than_speaker(sentence))
-            or self.asked.covered_by(frozenset(terms(other)))
+            if not (other := self.is_talk and self.wording.other_subject(sentence))
+            or self.asked.covered_by(other)
         ]
 
     def pairs(self) -> set[tuple[str, str]]:
@@ -112,7 +106,7 @@ def question_features(asked: Asked) -> dict[str, float]:
     }
 
 
-def text_features(hits: Sequence[Coverage]) -> dict[str, list[float]]:
+def text_features(hits: Sequence[Coverage]) -> dict[str, NDArray[np.float64]]:
     """The reader's inputs that come from each hit's text. The hits are of one question."""
     asked = hits[0].asked
     weights = {term: rarity(term) for term in asked.topic}
@@ -125,45 +119,61 @@ def text_features(hits: Sequence[Coverage]) -> dict[str, list[float]]:
     def share(covered: Terms) -> float:
         return sum(weights[term] for term in covered & asked.topic) / whole
 
-    def features(hit: Coverage) -> dict[str, float]:
-        text, speaker = hit.snippet.text, hit.snippet.speaker
-        missing = asked.topic - hit.covers
-        new_terms = hit.terms - asked.terms - STOP_TERMS
-        has_name = any(not asked.terms.issuperset(terms(n)) for n in _INNER_NAME.findall(text))
-        has_number = any(term[0].isdigit() or term in _NUMBER for term in new_terms)
-        asks = text.rstrip().endswith(("?", "？"))
+    @cache  # here and below: many hits are alike in these respects
+    def of_cover(exact: Terms, says: Terms, date: Terms, speaker: str | None) -> dict[str, float]:
+        named = asked.naming(speaker)
+        covers = says | named | date
+        missing = asked.topic - covers
         is_role = bool(role and speaker in ("user", "assistant") and not asked.speakers)
         return {
-            "covered": share(hit.covers),
-            "covered_exactly": share(hit.terms),
+            "covered": share(covers),
+            "covered_exactly": share(exact),
             "covered_wholly": not missing,
-            "covered_by_statements": share(frozenset().union(*hit.statements.values())),
-            "covered_by_own_statements": share(frozenset().union(*hit.own_statements)),
-            "covered_by_one_statement": max(map(share, hit.own_statements), default=0),
-            "covered_pairs": len(pairs & hit.pairs()) / len(pairs) if pairs else share(hit.terms),
-            "found": log(1 + share(hit.covers) * whole),
+            "found": log(1 + share(covers) * whole),
             "rarest_missing": max((weights[term] for term in missing), default=0),
-            "missing_names": len(names - hit.terms) / len(names) if names else 0,
-            "found_names": bool(names & hit.terms),
-            "by_named_speaker": bool(hit.speaker),
-            "by_other_speaker": bool(asked.speakers and speaker and not hit.speaker),
-            "tells_of_named_speaker": bool(asked.speakers & hit.says - hit.speaker),
+            "missing_names": len(names - exact) / len(names) if names else 0,
+            "found_names": bool(names & exact),
+            "by_named_speaker": bool(named),
+            "by_other_speaker": bool(asked.speakers and speaker and not named),
+            "tells_of_named_speaker": bool(asked.speakers & says - named),
             "by_asked_role": is_role and speaker == role,
             "by_other_role": is_role and speaker != role,
             "by_assistant": speaker == "assistant",
-            "in_english": hit.in_english,
-            "is_talk": hit.is_talk,
-            "is_on_date": bool(hit.date),
-            "is_off_date": bool(asked.dates and not (hit.date or asked.dated <= hit.says)),
-            "gives_name": form["wants_name"] and has_name,
-            "gives_number": form["wants_number"] and has_number,
-            "gives_time": form["wants_time"] and not _TIME.isdisjoint(hit.terms),
-            "only_asks": asks and not hit.statements,
-            "adds_nothing": not new_terms and form["is_question"],
-            "length": log(1 + len(new_terms)) / 3,
+            "is_on_date": bool(date),
+            "is_off_date": bool(asked.dates and not (date or asked.dated <= says)),
         }
 
+    @cache
+    def of_statements(every: tuple[Terms, ...], own: tuple[Terms, ...]) -> dict[str, float]:
+        return {
+            "covered_by_statements": share(frozenset().union(*every)),
+            "covered_by_own_statements": share(frozenset().union(*own)),
+            "covered_by_one_statement": max(map(share, own), default=0),
+        }
+
+    def features(hit: Coverage) -> tuple[dict[str, float], ...]:
+        wording, exact = hit.wording, asked.terms & hit.terms
+        cover = of_cover(exact, hit.says, hit.date, hit.snippet.speaker)
+        stated = (*hit.statements.values(),) if hit.bearing else ()
+        new_terms = wording.size - len(exact - STOP_TERMS)
+        rest = {
+            "covered_pairs": (
+                len(pairs & hit.pairs()) / len(pairs) if pairs else cover["covered_exactly"]
+            ),
+            "in_english": hit.in_english,
+            "is_talk": hit.is_talk,
+            "gives_name": form["wants_name"] and not asked.terms.issuperset(wording.names),
+            "gives_number": form["wants_number"] and not asked.terms.issuperset(wording.numbers),
+            "gives_time": form["wants_time"] and wording.tells_time,
+            "only_asks": wording.asks and not stated,
+            "adds_nothing": not new_terms and form["is_question"],
+            "length": log(1 + new_terms) / 3,
+        }
+        return cover, of_statements(stated, stated and (*hit.own_statements,)), rest
+
     rows = [features(hit) for hit in hits]
+    values = np.fromiter(chain.from_iterable(map(dict.values, chain(*rows))), np.float64)
+    found = dict(zip(chain(*rows[0]), values.reshape(len(hits), -1).T, strict=True))
     # A low score marks role-play, text to translate and other people's facts.
     lasts = [score.chance for score in lasting([hit.snippet.text for hit in hits])]
-    return {name: [row[name] for row in rows] for name in rows[0]} | {"lasts": lasts}
+    return found | {"lasts": np.array(lasts)}

@@ -1,7 +1,7 @@
 """The reader's small networks, in NumPy. eval/tuning/train.py fits their weights."""
 
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
@@ -37,9 +37,7 @@ class Network:
         hidden = self._dense("features", inputs)
         if self._names["turn_inputs"] and turns is not None and windows is not None:
             steps = self._scaled("turn_inputs", turns, int(windows.max()) + 1)
-            before = self._lstm("ahead", steps, windows[: REACH + 1])
-            after = self._lstm("back", steps, windows[: REACH - 1 : -1])
-            hidden += np.concatenate([before, after], axis=-1) @ self._weights["context.weight"]
+            hidden += self._lstm(steps, windows) @ self._weights["context.weight"]
         odds = self._dense("output", np.tanh(hidden)) + inputs @ self._weights["direct.weight"]
         return np.asarray(odds[..., 0].mean(axis=0))
 
@@ -48,16 +46,35 @@ class Network:
         scaled: Vector = (table(features, self._names[name], count) - mean) / spread
         return scaled
 
-    def _lstm(self, name: str, steps: Vector, order: NDArray[np.intp]) -> Vector:
-        inputs, recurrent = self._dense(name, steps), self._weights[f"{name}_state.weight"]
-        state = cell = np.zeros((len(inputs), order.shape[1], recurrent.shape[1]), np.float32)
-        for rows in order:
-            gates = inputs[:, rows] + state @ recurrent
-            size = state.shape[-1]
-            keep, write, show = np.split(sigmoid(gates[..., size:]), 3, axis=-1)
-            cell = keep * cell + write * np.tanh(gates[..., :size])
-            state = show * np.tanh(cell)
-        return np.asarray(state)
+    @np.errstate(over="ignore")  # a gate is then shut
+    def _lstm(self, steps: Vector, windows: NDArray[np.intp]) -> Vector:
+        """Read each window from both ends to its middle. Return the last states, side by side.
+
+        The axes are the end, the seed, the unit and the row, so that each gate lies in one piece.
+        """
+        by_input, by_state, bias = self._gates
+        size, state, cell = by_state.shape[-1], None, np.zeros(1, np.float32)
+        for at in range(REACH + 1):
+            gates = by_input @ steps[windows[[at, -1 - at]]].mT[:, None] + bias
+            if state is not None:
+                gates += by_state @ state
+            np.exp(gates, out=gates)  # several times faster than tanh
+            np.divide(1, np.add(gates, 1, out=gates), out=gates)
+            new, keep, write, show = (gates[..., n * size : (n + 1) * size, :] for n in range(4))
+            cell = keep * cell + write * (2 * new - 1)
+            state = show * (2 / (1 + np.exp(-2 * cell)) - 1)
+        return np.asarray(np.concatenate(state, axis=1).mT)
+
+    @cached_property
+    def _gates(self) -> list[Vector]:
+        """The LSTM's weights, scaled so that 1 / (1 + exp(x)) is a gate, or (1 + tanh) / 2."""
+        both = [
+            np.array([self._weights[f"{end}{part}"] for end in ("ahead", "back")])
+            for part in (".weight", "_state.weight", ".bias")
+        ]
+        both[2] = both[2][:, :, None]
+        scale = np.repeat(np.array([-2, -1, -1, -1], np.float32), both[1].shape[-2])
+        return [np.ascontiguousarray((weights * scale).mT) for weights in both]
 
     def _dense(self, name: str, x: Vector) -> Vector:
         weights, starts = self._weights[f"{name}.weight"], range(0, x.shape[-2], _ROWS_AT_ONCE)

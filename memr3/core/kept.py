@@ -1,0 +1,24 @@
+"""A small cache that is filled a batch at a time."""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
+from typing import TypeVar
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+class Kept(dict[K, V]):
+    """The `most` values that were fetched last. Its owner sees that threads take turns."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+
+    def of(self, keys: Sequence[K], fetch: Callable[[list[K]], Mapping[K, V]]) -> list[V | None]:
+        """Return each key's value. One that `fetch` does not give is None, and is asked for again."""
+        if new := [key for key in keys if key not in self]:
+            self.update(fetch(new))
+        found = [*map(self.get, keys)]
+        for oldest in list(islice(self, max(0, len(self) - self._most))):
+            del self[oldest]
+        return found

@@ -1,0 +1,44 @@
+"""What the reader takes from a text, whatever the question."""
+
+import re
+from itertools import chain
+
+from memr3.models.reader.asked import Terms
+from memr3.text.names import subject_other_than_speaker
+from memr3.text.sentences import sentences
+from memr3.text.words import STOP_TERMS, terms
+
+_PERSONAL = re.compile(r"\b(?:I(?:'| [a-z])|[Mm]y |[Yy]our? |[Ww]e )|[我你私]")
+_INNER_NAME = re.compile(r"[A-Z](?<=[a-z] .)\w+")
+_NUMBER = frozenset(terms("one two three four five six seven eight nine ten twice dozen hundred"))
+_TIME = frozenset(
+    terms(
+        "yesterday today tonight tomorrow ago last next recently week weekend month year since "
+        "monday tuesday wednesday thursday friday saturday sunday january february march april "
+        "june july august september october november december"
+    )
+)
+
+
+class Wording:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self.sentences = {one: terms(one) for one in sentences(text)}
+        self.terms: Terms = frozenset(chain(*self.sentences.values()))
+        content = self.terms - STOP_TERMS
+        self.size = len(content)
+        self.numbers = tuple(term for term in content if term[0].isdigit() or term in _NUMBER)
+        self.names = tuple(chain(*map(terms, _INNER_NAME.findall(text))))  # their terms
+        self.tells_time = not _TIME.isdisjoint(self.terms)
+        self.asks = text.rstrip().endswith(("?", "？"))
+        self._subjects: dict[str, Terms] = {}
+
+    def other_subject(self, sentence: str) -> Terms:
+        """The terms of whom a sentence is about, if that is not its speaker."""
+        if sentence not in self._subjects:
+            self._subjects[sentence] = frozenset(terms(subject_other_than_speaker(sentence) or ""))
+        return self._subjects[sentence]
+
+    @property
+    def is_personal(self) -> bool:
+        return bool(_PERSONAL.search(self._text))
