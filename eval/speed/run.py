@@ -18,6 +18,7 @@ import searching
 import serving
 import shortlist
 import token_keys
+import turns
 import writing
 
 BENCHMARKS = {
@@ -28,6 +29,7 @@ BENCHMARKS = {
     "embedding": writing.embedding,
     "keys": token_keys.compare,
     "controller": overhead.controller,
+    "middleware": turns.middleware,
     "help": overhead.help_page,
     "hook": hooks.events,
     "cold": searching.cold_start,
