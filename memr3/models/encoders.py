@@ -71,9 +71,12 @@ class LocalModel:
         encodings = list(tokenizer.encode_batch(list(inputs))) if inputs else []
         # One input on each core beats all cores on one input, most of all on a busy machine.
         with _one_blas_thread() if self.file.endswith(".safetensors") else nullcontext():
-            if len(encodings) < 2:
+            if len(encodings) < 2 or cores() < 2:
                 return [run(encoding) for encoding in encodings]
             with ThreadPoolExecutor(cores()) as pool:
+                if len(encodings) == 2:  # as for a query, which would feel a second thread's start
+                    second = pool.submit(run, encodings[1])
+                    return [run(encodings[0]), second.result()]
                 return list(pool.map(run, encodings))
 
 

@@ -57,8 +57,8 @@ def of_query(model: Any, text: str, topic: str) -> Meaning | None:
         if isinstance(model, TextEncoder):
             model.load()  # so that a model which cannot be had is told from one that fails
         return Meaning(_embed(model, "embed_query", topic, 1)[0])
-    passes = {one: model.vectors_and([one], word_states) for one in {text, topic}}
-    return Meaning(passes[topic][0][0], passes[text][1][0])
+    vectors, words = model.vectors_and([*dict.fromkeys([text, topic])], word_states)
+    return Meaning(vectors[-1], words[0])
 
 
 def _embed(model: Any, method: str, given: Any, count: int) -> Vector:

@@ -58,6 +58,7 @@ class Query:
     ) -> None:
         self._zone = None if corpus.utc_offset is None else zone  # the asker's clock
         self.request, self.corpus, self.index, self.scope = request, corpus, index, scope
+        self.own = own
         text, now = request.query, request.now
         self.dates = dates = mentions(text, now or datetime.now()) if corpus.years else []
         letters = list(text)

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import repeat
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from memr3.core.errors import MemR3Error
-from memr3.core.types import Match, Snippet
+from memr3.core.types import Match, Request, Snippet
 from memr3.models.reader.asked import Asked
 from memr3.models.reader.coverage import Coverage, question_features, text_features
 from memr3.models.reader.keys import Meaning
@@ -22,7 +22,7 @@ from memr3.ranking.comparison import Compared, Comparison
 from memr3.ranking.corpus import NO_ROW, Corpus
 from memr3.ranking.postings import Rows
 from memr3.ranking.query import Query
-from memr3.ranking.signals import Signals, candidates, neighbours, signals
+from memr3.ranking.signals import SPARE, Signals, candidates, neighbours, signals
 
 Reranker = Callable[[str, Sequence[str]], Sequence[float]]
 
@@ -35,6 +35,20 @@ _LARGE = 20_000  # passages; so many token keys are seldom in the disk's cache
 _RERANKER_WEIGHT = 0.5  # in log odds, for one standard deviation of the reranker's scores
 
 
+class Depth(NamedTuple):
+    wanted: int  # hits, for which a large corpus picks candidates
+    shortlist: int  # a very large one compares fewer passages when few hits are wanted
+
+
+def depth(request: Request) -> Depth:
+    """Return all that a ranking takes from `k` and `exclude`.
+
+    Spare candidates stand in for excluded ones, so that the rounds of a run can share a ranking.
+    """
+    few = max(2 * (request.k + len(request.exclude)), _LEAST_SHORTLIST)
+    return Depth(request.k + len(request.exclude) // SPARE * SPARE, min(few, _SHORTLIST))
+
+
 class Ranking:
     """A query's candidate `rows`, with their weighted signals. A place is a position in `rows`."""
 
@@ -44,9 +58,7 @@ class Ranking:
         weights = _weights()["with_vectors" if meaning else "words_only"]
         self.prior = np.asarray(sum(weights[name] * values for name, values in found.items()))
         self._prior_chances = chances(self.prior)
-        # A large corpus compares fewer passages when few hits are wanted.
-        few = max(2 * (request.k + len(request.exclude)), _LEAST_SHORTLIST)
-        size = _SHORTLIST if len(corpus) <= _LARGE else min(few, _SHORTLIST)
+        size = _SHORTLIST if len(corpus) <= _LARGE else depth(request).shortlist
         self.shortlist = np.argsort(-worth(self._prior_chances, self.tokens), kind="stable")[:size]
         names = [*corpus.speakers]
         named = [str(names[number]) for number in query.speakers]
@@ -56,13 +68,14 @@ class Ranking:
         # Vectors mislead the reader where some are missing.
         is_sound = meaning and not len(corpus.vectors.missing)
         self._comparison = Comparison(query, meaning if is_sound else None)
+        self._judged: dict[int, float] = {}  # each place's relevance, once it has been a hit
         self.compared = self._compare(self.shortlist)
 
     @classmethod
     def of(cls, query: Query, meaning: Meaning | None) -> Self | None:
         """Rank the passages that have anything to do with the query. Return None if none has."""
         vector, request = meaning.vector if meaning else None, query.request
-        if not len(rows := candidates(query, vector, request.k + len(request.exclude))):
+        if not len(rows := candidates(query, vector, depth(request).wanted)):
             return None
         found = signals(query, vector, rows)
         if not meaning:
@@ -92,13 +105,19 @@ class Ranking:
         return np.where(own == chance, own, np.minimum(lifted, own[own == chance].min() * 0.99))
 
     def matches(self, places: Rows, hits: Sequence[Snippet], chance: Scores) -> list[Match]:
-        """Return what is known of the hits at these places. `chance` is for all rows."""
+        """Return what is known of the hits at these places.
+
+        `chance` is for all rows, and the same in each call.
+        """
         cosines: list[float] | list[None] = [None] * len(hits)
         if self._meaning:
             vectors = self.query.corpus.vectors
             cosines = vectors.cosines(self._meaning.vector, self.rows[places]).tolist()
         figures = chance[places].tolist(), self.worth(chance)[places].tolist(), cosines
-        relevances, found = self.relevances(places, hits, chance), []
+        new = [n for n, place in enumerate(places.tolist()) if place not in self._judged]
+        judged = self._relevances(places[new], [hits[n] for n in new], chance)
+        self._judged.update(zip(places[new].tolist(), judged, strict=True))
+        relevances, found = map(self._judged.__getitem__, places.tolist()), []
         for hit, relevance, own, value, cosine in zip(hits, relevances, *figures, strict=True):
             match = Match(chance=own, worth=value, relevance=relevance, cosine=cosine)
             # Kristin may not be Kristen, so a near spelling is no likelier right than wrong.
@@ -107,7 +126,7 @@ class Ranking:
             found.append(match)
         return found
 
-    def relevances(self, places: Rows, hits: Sequence[Snippet], chance: Scores) -> list[float]:
+    def _relevances(self, places: Rows, hits: Sequence[Snippet], chance: Scores) -> list[float]:
         """Judge whether the hits at these places answer the query. `chance` is for all rows."""
         if not hits:
             return []

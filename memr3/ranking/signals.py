@@ -12,7 +12,7 @@ from memr3.ranking.query import Query
 from memr3.text.questions import asks_when
 
 SCORE_ALL_ROWS = 3000
-_SEEDS = 100  # from each source, beyond the number of rows wanted
+SPARE = 100  # from each source, beyond the number of rows wanted
 # Against a best word match of 1, as the full ranking weighs them.
 _SPEAKER, _DATE = 0.4, 0.9
 
@@ -28,7 +28,7 @@ _LATER_SPEAKER = 0.4  # in "What did Ana tell Ben?", Ben's words matter less tha
 
 def candidates(query: Query, vector: Vector | None, wanted: int) -> Rows:
     """Return the ascending rows in scope: all of a small corpus, the promising of a large one."""
-    corpus, scope, count = query.corpus, query.scope, wanted + _SEEDS
+    corpus, scope, count = query.corpus, query.scope, wanted + SPARE
     among = None if scope is None else np.flatnonzero(scope)
     if (len(corpus) if among is None else len(among)) <= max(SCORE_ALL_ROWS, 4 * wanted):
         return np.arange(len(corpus)) if among is None else among

@@ -1,6 +1,6 @@
 """One search of a user's messages, from request to snippets."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 from numbers import Real
@@ -16,17 +16,36 @@ from memr3.memory.names import names_of
 from memr3.memory.search.listing import Matches, TurnListing
 from memr3.memory.search.scope import Search, rows_in_scope
 from memr3.memory.search.stored import StoredIndex
+from memr3.memory.storage.protocol import Snapshot, User
 from memr3.models.reader.keys import Meaning
 from memr3.ranking.bm25 import Scores
 from memr3.ranking.postings import Rows
 from memr3.ranking.query import Query
-from memr3.ranking.ranker import Ranking, Reranker, chances, second_opinion
+from memr3.ranking.ranker import Ranking, Reranker, chances, depth, second_opinion
 
 _SMALL_BACKLOG = 1000  # passages that a search embeds itself: a few seconds' work
 _RIVAL = 0.02  # of the best hit's chance: a passage with less is not counted as an unread match
 _RERANKED = 40
 _LISTED_FROM = 120  # hits of a plain search that a listing looks at
 _SPARE = 20  # hits are not in the order of their relevance, so a later one may pass a threshold
+
+# The best hits, their places among all candidates, and the odds of all those
+_Found = tuple[list[Snippet], Rows, Scores, Ranking]
+
+
+class _Latest:
+    """A user's latest ranking and its odds, after all that it depends on besides the messages."""
+
+    def __init__(self) -> None:
+        self.ranked: tuple[object, Ranking, Scores] | None = None
+
+    def catch_up(self, snapshot: Snapshot, user: User) -> None:
+        self.ranked = None
+
+
+def _what_ranks(search: Search, own: Collection[str]) -> object:
+    request = search.request
+    return replace(search, request=replace(request, exclude=frozenset())), depth(request), own
 
 
 class Searcher:
@@ -97,8 +116,9 @@ class Searcher:
         return Ranking.of(query, meaning)
 
     def _ranked(self, search: Search) -> list[Snippet]:
-        found = self._access.view(search.user, partial(self._best, search, self.meaning(search)))
-        if found is None:
+        view = partial(self._access.view, search.user)
+        found = view(partial(self._read_on, search)) if search.request.exclude else None
+        if (found := found or view(partial(self._begin, search, self.meaning(search)))) is None:
             return []
         hits, places, odds, ranking = found
         if not (self._reranker and hits):
@@ -112,13 +132,23 @@ class Searcher:
             hit.match.chance, hit.match.worth, hit.score = its_chance, score, score
         return sorted(hits, key=lambda hit: -(hit.score or 0))[: search.request.k]
 
-    def _best(
-        self, search: Search, meaning: Meaning | None, view: UserView
-    ) -> tuple[list[Snippet], Rows, Scores, Ranking] | None:
-        """Return the best hits, their places among all candidates, and the odds of all those."""
+    def _begin(self, search: Search, meaning: Meaning | None, view: UserView) -> _Found | None:
         if (ranking := self.ranking(search, meaning, view)) is None:
             return None
-        index, odds, k = StoredIndex.of(view), ranking.odds(search.without), search.request.k
+        odds = ranking.odds(search.without)
+        view.cached(_Latest).ranked = _what_ranks(search, ranking.query.own), ranking, odds
+        return self._best(search, ranking, odds, view)
+
+    def _read_on(self, search: Search, view: UserView) -> _Found | None:
+        """A later round of a run asks for the next hits of a query, whose ranking is at hand."""
+        if (ranked := view.cached(_Latest).ranked) is None:
+            return None
+        is_same = ranked[0] == _what_ranks(search, names_of(view, search.request.me).own)
+        return self._best(search, *ranked[1:], view) if is_same else None
+
+    def _best(self, search: Search, ranking: Ranking, odds: Scores, view: UserView) -> _Found:
+        ranking.query.index = index = StoredIndex.of(view)
+        k = search.request.k
         # Masked rows are scored too, so that a score means the same in every round.
         fresh = np.flatnonzero(index.unseen(search.request.exclude)[ranking.rows])
         count, chance = max(k, _RERANKED if self._reranker else 0), chances(odds)
@@ -129,7 +159,7 @@ class Searcher:
         matches = ranking.matches(best, hits, chance)
         for hit, match, row in zip(hits, matches, rows.tolist(), strict=True):
             hit.match, hit.score, match.place, match.unread = match, match.worth, row, unread
-        return hits, best, odds, ranking
+        return hits, best, odds.copy(), ranking
 
 
 def above_threshold(

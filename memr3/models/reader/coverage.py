@@ -43,7 +43,7 @@ class Coverage:
         self.snippet = snippet
         self.asked = asked
         self.wording = wording = wording or Wording(snippet.text)
-        self.sentences, self.terms = wording.sentences, wording.terms
+        self.sentences, self.terms = wording.sentences, wording.terms()
         self.is_talk = bool(snippet.speaker) or wording.is_personal
         self.in_english = asked.is_english_with(self.terms)
         self.bearing = asked.bearing(self.terms)
@@ -72,7 +72,7 @@ class Coverage:
             said
             for sentence, said in self.statements.items()
             if not (other := self.is_talk and self.wording.other_subject(sentence))
-            or self.asked.covered_by(other)
+            or self.asked.covered_by(frozenset(other))
         ]
 
     def pairs(self) -> set[tuple[str, str]]:

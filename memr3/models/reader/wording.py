@@ -24,19 +24,23 @@ class Wording:
     def __init__(self, text: str) -> None:
         self._text = text
         self.sentences = {one: terms(one) for one in sentences(text)}
-        self.terms: Terms = frozenset(chain(*self.sentences.values()))
-        content = self.terms - STOP_TERMS
+        found = self.terms()
+        content = found - STOP_TERMS
         self.size = len(content)
         self.numbers = tuple(term for term in content if term[0].isdigit() or term in _NUMBER)
         self.names = tuple(chain(*map(terms, _INNER_NAME.findall(text))))  # their terms
-        self.tells_time = not _TIME.isdisjoint(self.terms)
+        self.tells_time = not _TIME.isdisjoint(found)
         self.asks = text.rstrip().endswith(("?", "？"))
-        self._subjects: dict[str, Terms] = {}
+        self._subjects: dict[str, list[str]] = {}
 
-    def other_subject(self, sentence: str) -> Terms:
+    def terms(self) -> Terms:
+        """A set would be most of what a wording takes in a cache, so none is kept."""
+        return frozenset().union(*self.sentences.values())
+
+    def other_subject(self, sentence: str) -> list[str]:
         """The terms of whom a sentence is about, if that is not its speaker."""
         if sentence not in self._subjects:
-            self._subjects[sentence] = frozenset(terms(subject_other_than_speaker(sentence) or ""))
+            self._subjects[sentence] = terms(subject_other_than_speaker(sentence) or "")
         return self._subjects[sentence]
 
     @property
