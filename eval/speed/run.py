@@ -17,13 +17,16 @@ import scaling
 import searching
 import serving
 import shortlist
+import sizes
 import token_keys
 import turns
 import writing
+from timing import HEADING
 
 BENCHMARKS = {
     "hybrid": searching.hybrid,
     "million": searching.million,
+    "sizes": sizes.measure,
     "add": searching.add_then_search,
     "import": writing.importing,
     "embedding": writing.embedding,
@@ -52,7 +55,6 @@ BENCHMARKS = {
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
         sys.exit(f"No benchmark {min(unknown)}. There are: {', '.join(BENCHMARKS)}.")
-    print("| What | Median (p95) | Against | Median (p95) | Ratio |")
-    print("|---|--:|---|--:|--:|")
+    print(HEADING)
     for name in sys.argv[1:] or BENCHMARKS:
         BENCHMARKS[name]()

@@ -9,27 +9,25 @@ from pathlib import Path
 from shutil import copy
 from tempfile import TemporaryDirectory
 
-import bm25s
 import faiss
-import Stemmer
+from rivals import by_words
 from synthetic import messages, opened, questions, random_vectors, store
 from timing import row, side_by_side
 
 QUESTIONS = questions(200)
 
 
+def libraries(count):
+    """A search by bm25s and one by FAISS flat, of the first `count` messages."""
+    texts = [turn["text"] for turn in messages(count)]
+    words, flat = by_words(texts, 10), faiss.IndexFlatIP(384)
+    for start in range(0, count, 100_000):
+        flat.add(random_vectors(texts[start : start + 100_000]))
+    return lambda question: (words(question), flat.search(random_vectors([question]), 10))
+
+
 def hybrid():
-    texts = [turn["text"] for turn in messages(100_000)]
-    options = {"stopwords": "en", "stemmer": Stemmer.Stemmer("english"), "show_progress": False}
-    words, flat = bm25s.BM25(), faiss.IndexFlatIP(384)
-    words.index(bm25s.tokenize(texts, **options), show_progress=False)
-    flat.add(random_vectors(texts))
-
-    def bare(question):
-        words.retrieve(bm25s.tokenize(question, **options), k=10, show_progress=False)
-        flat.search(random_vectors([question]), 10)
-
-    ours, theirs = side_by_side(QUESTIONS, opened(store(100_000)).search, bare)
+    ours, theirs = side_by_side(QUESTIONS, opened(store(100_000)).search, libraries(100_000))
     row("Hybrid search, 100,000 messages", ours, "bm25s + FAISS flat", theirs)
 
 

@@ -9,6 +9,7 @@ from platformdirs import user_cache_path
 
 DATA = Path(os.environ.get("MEMR3_DATA", Path(__file__).parents[3] / "shared/data"))
 CACHE = Path(os.environ.get("MEMR3_CACHE_DIR") or user_cache_path("memr3")) / "bench"
+HEADING = "| What | Median (p95) | Against | Median (p95) | Ratio |\n|---|--:|---|--:|--:|"
 
 
 def side_by_side(inputs, *contenders, warm_up=3):

@@ -28,7 +28,7 @@ _MOST_KNOWN = 20_000  # scores, which each search asks for again
 _BASE = np.uint64(0x9E3779B97F4A7C15)
 _MARK = re.compile(r"[^\w\s']")
 
-Indices = NDArray[np.int64]
+Indices = NDArray[np.signedinteger]
 
 
 class Lasting(NamedTuple):
@@ -77,29 +77,30 @@ def features(texts: Sequence[str]) -> tuple[Indices, Indices]:
     spaced = [f" {' '.join(_MARK.sub(_spaced, text).split())} " for text in folded]
     joined = "".join(spaced).encode("utf-32-le", "replace")
     chars = np.frombuffer(joined, "<u4").astype(np.uint64)
-    rows = np.repeat(np.arange(len(texts)), [len(text) for text in spaced])
-    widths = 1 + (chars >= _FIRST_WIDE)
-    found, runs, lengths = [], np.zeros_like(chars), np.zeros_like(widths)
+    sizes = [len(text) for text in spaced]
+    rows = np.repeat(np.arange(len(texts), dtype=np.min_scalar_type(-len(texts) << BITS)), sizes)
+    widths = np.uint8(1) + (chars >= _FIRST_WIDE)
+    owners, found = rows << BITS, []  # narrow numbers, which sort faster
+    runs, lengths = np.zeros_like(chars), np.zeros_like(widths)
     for extra in range(min(_LONGEST_RUN, len(chars))):  # each pass makes the runs one longer
         count = len(chars) - extra
         runs = (runs[:count] + chars[extra:] + np.uint64(1)) * _BASE
         lengths = lengths[:count] + widths[extra:]
-        keys = rows[extra:] << BITS | (runs >> np.uint64(64 - BITS)).astype(np.int64)
+        keys = owners[extra:] | (runs >> np.uint64(64 - BITS)).astype(rows.dtype)
         found.append(keys[(rows[extra:] == rows[:count]) & (lengths <= _LONGEST_RUN)])
     keys = np.sort(np.concatenate(found))  # several times faster than `np.unique`
-    keys = keys[np.diff(keys, prepend=-1) > 0]
+    keys = keys.compress(np.append(True, keys[1:] != keys[:-1]))
     return keys >> BITS, keys & (1 << BITS) - 1
 
 
 def _odds_and_kinds(texts: Sequence[str]) -> list[tuple[float, str]]:
     weights = _weights()
     rows, hashes = features(texts)
-    starts = np.searchsorted(rows, np.arange(len(texts)))
-    norms = np.sqrt(np.bincount(rows))
-    sums = np.add.reduceat(weights["chance"][hashes], starts, dtype=np.int64)
-    odds = np.exp(sums * weights["scale"] / norms + weights["bias"])
-    by_kind = weights["kind"][hashes % len(weights["kind"])]
-    kinds = np.add.reduceat(by_kind, starts, dtype=np.int32).argmax(axis=1)
+    edges = np.searchsorted(rows, np.arange(len(texts) + 1, dtype=rows.dtype))
+    sums = np.add.reduceat(weights["chance"].take(hashes), edges[:-1], dtype=np.int64)
+    odds = np.exp(sums * weights["scale"] / np.sqrt(np.diff(edges)) + weights["bias"])
+    by_kind = weights["kind"].take(hashes & len(weights["kind"]) - 1, axis=0)  # a power of two
+    kinds = np.add.reduceat(by_kind, edges[:-1], dtype=np.int32).argmax(axis=1)
     return [(float(each), KINDS[at]) for each, at in zip(odds, kinds, strict=True)]
 
 

@@ -52,7 +52,7 @@ class Corpus:
         self.thread_tokens: NDArray[np.float64] = np.empty(0)
         self.postings = Postings()
         self.vectors = Vectors()  # caught up only by a search that needs them
-        self.wordings: Kept[str, Wording] = Kept(_MOST_WORDINGS)  # of the latest hits, by text
+        self.wordings: Kept[str, Wording] = Kept(_MOST_WORDINGS)  # so that `wording_of` finds them
         self._threads: dict[Hashable, int] = {}
         self._thread_ends: dict[int, int] = {}
         self._speakers_by_term: dict[str, list[int]] = {}

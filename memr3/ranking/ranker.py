@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Sequence
 from functools import cache
-from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -16,7 +15,6 @@ from memr3.models.reader.coverage import Coverage, question_features, text_featu
 from memr3.models.reader.keys import Meaning
 from memr3.models.reader.network import network
 from memr3.models.reader.relevance import chance_features, relevances
-from memr3.models.reader.wording import Wording
 from memr3.ranking.bm25 import Scores
 from memr3.ranking.comparison import Compared, Comparison
 from memr3.ranking.corpus import NO_ROW, Corpus
@@ -136,11 +134,11 @@ class Ranking:
             compared = {name: values[listed] for name, values in self.compared.features.items()}
         else:
             compared = self._compare(places).features
-        texts = [hit.text for hit in hits]
-        wordings = self.query.corpus.wordings.of(texts, lambda new: {t: Wording(t) for t in new})
+        read = [Coverage(hit, self.asked) for hit in hits]
+        self.query.corpus.wordings.keep({one.snippet.text: one.wording for one in read})
         features = {
             **compared,
-            **text_features([*map(Coverage, hits, repeat(self.asked), wordings)]),
+            **text_features(read),
             **chance_features(chance, self.query.corpus.instant[self.rows], places),
         }
         return relevances(self._comparison.kind, features, len(hits))

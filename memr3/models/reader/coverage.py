@@ -13,7 +13,7 @@ from memr3.core.types import Snippet
 from memr3.models.lasting import lasting
 from memr3.models.reader.asked import Asked, Terms
 from memr3.models.reader.rarity import rarity
-from memr3.models.reader.wording import Wording
+from memr3.models.reader.wording import wording_of
 from memr3.text.questions import asks_about_now, asks_when, whose_words
 from memr3.text.words import STOP_TERMS, terms
 
@@ -39,10 +39,10 @@ _FORMS = {
 
 
 class Coverage:
-    def __init__(self, snippet: Snippet, asked: Asked, wording: Wording | None = None) -> None:
+    def __init__(self, snippet: Snippet, asked: Asked) -> None:
         self.snippet = snippet
         self.asked = asked
-        self.wording = wording = wording or Wording(snippet.text)
+        self.wording = wording = wording_of(snippet.text)
         self.sentences, self.terms = wording.sentences, wording.terms()
         self.is_talk = bool(snippet.speaker) or wording.is_personal
         self.in_english = asked.is_english_with(self.terms)

@@ -2,6 +2,7 @@
 
 import re
 from itertools import chain
+from weakref import WeakValueDictionary
 
 from memr3.models.reader.asked import Terms
 from memr3.text.names import subject_other_than_speaker
@@ -46,3 +47,13 @@ class Wording:
     @property
     def is_personal(self) -> bool:
         return bool(_PERSONAL.search(self._text))
+
+
+_held: WeakValueDictionary[str, Wording] = WeakValueDictionary()
+
+
+def wording_of(text: str) -> Wording:
+    """Return the one that a user's cache holds, if any. So it lasts no longer than that cache."""
+    if (found := _held.get(text)) is None:
+        found = _held[text] = Wording(text)
+    return found
