@@ -42,6 +42,7 @@ def mem0_client(embedder, folder):
             "embedder": {"provider": "langchain", "config": {"model": embedder}},
             "vector_store": {"config": {"path": f"{folder}/mem0", "embedding_model_dims": 384}},
             "llm": {"config": {"api_key": "unused, since nothing is inferred"}},
+            "history_db_path": f"{folder}/history.db",
         }
     )
 

@@ -73,10 +73,9 @@ class LocalModel:
         with _one_blas_thread() if self.file.endswith(".safetensors") else nullcontext():
             if len(encodings) < 2 or cores() < 2:
                 return [run(encoding) for encoding in encodings]
+            if len(encodings) == 2:
+                return _side_by_side(run, *encodings)
             with ThreadPoolExecutor(cores()) as pool:
-                if len(encodings) == 2:  # as for a query, which would feel a second thread's start
-                    second = pool.submit(run, encodings[1])
-                    return [run(encodings[0]), second.result()]
                 return list(pool.map(run, encodings))
 
 
@@ -163,6 +162,21 @@ def _config(model: str, name: str) -> dict[str, Any]:
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _side_by_side(run: Callable[[Any], T], first: Any, second: Any) -> list[T]:
+    """For the two forms of a query, which would feel a thread's start or a wait for one."""
+    try:
+        other = _helpers(os.getpid()).submit(run, second)
+    except RuntimeError:  # the interpreter is ending, or no thread can be had
+        return [run(first), run(second)]
+    return [run(first), run(second) if other.cancel() else other.result()]
+
+
+@cache
+def _helpers(process: int) -> ThreadPoolExecutor:
+    """A forked process has none of its parent's threads, so each has its own."""
+    return ThreadPoolExecutor(cores(), "memr3-embedder")
 
 
 @contextmanager

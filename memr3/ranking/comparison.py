@@ -70,11 +70,13 @@ class Comparison:
     def _circumstances(self, turns: Rows) -> dict[str, NDArray[Any]]:
         corpus, numbers = self._corpus, self._corpus.speakers
         speaker, before, traits = corpus.speaker[turns], corpus.before[turns], corpus.traits[turns]
+        is_named = np.zeros(len(numbers), bool)
+        is_named[self._named] = True
         return {
             **{str(trait.name).lower(): traits & int(trait) > 0 for trait in Trait},
             "exists": np.ones(len(turns), np.float32),
             "length": np.log(corpus.tokens[turns] / 30) / 2,
-            "is_named": np.isin(speaker, self._named),
+            "is_named": is_named[speaker],
             "is_assistant": speaker == numbers.get("assistant", NO_ROW),
             "is_unspoken": speaker == numbers.get(None, NO_ROW),
             "same_speaker": (speaker == corpus.speaker[before]) & (before != NO_ROW),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,22 @@ _SAMPLE = 1024
 _CHUNK = 4096
 
 
+class _Sample(NamedTuple):
+    """A query's cosines with rows from all over, and the figures of those that have a vector."""
+
+    cosines: Vector
+    mean: float
+    deviation: float  # infinite if too few tell it
+    floor: float
+
+    @classmethod
+    def of(cls, cosines: Vector) -> "_Sample":
+        if len(known := cosines[cosines != 0]) < 2:
+            return cls(cosines, 0, np.inf, float(known.sum()))
+        floor = float(np.partition(known, len(known) // 5)[len(known) // 5])
+        return cls(cosines, float(known.mean()), max(float(known.std()), 1e-6), floor)
+
+
 class Vectors:
     def __init__(self) -> None:
         self.missing: Rows = np.empty(0, np.int64)  # rows that have no vector yet
@@ -27,7 +43,7 @@ class Vectors:
         self._coded = 0  # rows before this one have up-to-date codes
         self._centre: Vector = np.zeros(0, np.float32)
         self._centred_on = 0
-        self._sampled: tuple[object, Vector] = None, np.zeros(0, np.float32)
+        self._sampled: tuple[object, _Sample] | None = None
 
     @property
     def dimension(self) -> int:
@@ -48,25 +64,19 @@ class Vectors:
 
     def cosines(self, query: Vector, rows: Rows) -> Vector:
         """Return the cosines. A row with no vector gets 0, and `NO_ROW` an arbitrary value."""
-        rows = np.ascontiguousarray(rows.clip(0), np.int64)
-        query, found = np.ascontiguousarray(query, np.float32), np.empty(len(rows), np.float32)
-        with _faiss() as faiss:
-            pointers = map(faiss.swig_ptr, (found, query, self._matrix, rows))
-            faiss.fvec_inner_products_by_idx(*pointers, self.dimension, 1, len(rows))
-        return found
+        if self._size < _SAMPLE:  # the sample is all rows
+            return self._sample(query).cosines.take(rows, mode="clip")
+        return self._products(query, rows)
 
     def standardised(self, query: Vector, rows: Rows) -> Vector:
         """Return the cosines in standard deviations from the mean. A missing vector gets 0."""
         sample, found = self._sample(query), self.cosines(query, rows)
-        if len(sample) < 2:
-            return np.zeros_like(found)
-        scores: Vector = (found - sample.mean()) / max(sample.std(), 1e-6) * (found != 0)
+        scores: Vector = (found - sample.mean) / sample.deviation * (found != 0)
         return scores
 
     def floor(self, query: Vector) -> float:
         """Return the cosine of a query with a text that has nothing to do with it."""
-        sample = np.sort(self._sample(query))
-        return float(sample[len(sample) // 5]) if len(sample) else 0.0
+        return self._sample(query).floor
 
     def nearest(self, query: Vector, count: int, among: Rows | None = None) -> Rows:
         """Return the closest rows in no order. Of many, one bit a dimension picks a shortlist."""
@@ -85,11 +95,20 @@ class Vectors:
             return rows
         return rows[np.argpartition(self.cosines(query, rows), -count)[-count:]]
 
-    def _sample(self, query: Vector) -> Vector:
-        """The query's cosines with rows from all over. One search asks several times."""
-        if (key := (query.tobytes(), self._revision)) != self._sampled[0]:
-            sample = self.cosines(query, np.arange(0, self._size, 1 + self._size // _SAMPLE))
-            self._sampled = key, sample[sample != 0]
+    def _products(self, query: Vector, rows: Rows) -> Vector:
+        rows = np.ascontiguousarray(rows.clip(0), np.int64)
+        query, found = np.ascontiguousarray(query, np.float32), np.empty(len(rows), np.float32)
+        with _faiss() as faiss:
+            pointers = map(faiss.swig_ptr, (found, query, self._matrix, rows))
+            faiss.fvec_inner_products_by_idx(*pointers, self.dimension, 1, len(rows))
+        return found
+
+    def _sample(self, query: Vector) -> _Sample:
+        """One search asks several times."""
+        key = query.tobytes(), self._revision
+        if self._sampled is None or self._sampled[0] != key:
+            rows = np.arange(0, self._size, 1 + self._size // _SAMPLE)
+            self._sampled = key, _Sample.of(self._products(query, rows))
         return self._sampled[1]
 
     def _sign_codes(self) -> NDArray[np.uint8]:

@@ -18,7 +18,12 @@ from memr3.text.questions import (
 )
 from memr3.text.related import FRAMING_TERMS, related_terms
 from memr3.text.relative_dates import relative_dates
-from memr3.text.subwords import MOST_TERMS_WITH_FORMS, SHARED_START, Vocabulary, has_forms_in_english
+from memr3.text.subwords import (
+    MOST_TERMS_WITH_FORMS,
+    SHARED_START,
+    Vocabulary,
+    has_forms_in_english,
+)
 from memr3.text.words import key_words, terms
 
 Terms = frozenset[str]
@@ -91,17 +96,17 @@ class Asked:
             self._naming[speaker] = self.speakers.intersection(terms(speaker or ""))
         return self._naming[speaker]
 
-    def bearing(self, found: Terms) -> Terms:
+    def bearing(self, found: Collection[str]) -> Terms:
         """Those of a text's terms that can matter to `covered_by`, for it or any part of it."""
         if not self.is_english:
-            return found
-        bearing, letters = self._wanted & found, " ".join(found) if self._starts else ""
+            return frozenset(found)
+        bearing, letters = self._wanted.intersection(found), " ".join(found) if self._starts else ""
         for start in self._starts:
             if start in letters:
                 bearing |= {term for term in found if start in term}
         return bearing
 
-    def is_english_with(self, found: Terms) -> bool:
+    def is_english_with(self, found: Collection[str]) -> bool:
         """Whether the question, or a text with these terms, has an English word."""
         return self.is_english or not ENGLISH_TERMS.isdisjoint(found)
 

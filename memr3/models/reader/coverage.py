@@ -43,16 +43,20 @@ class Coverage:
         self.snippet = snippet
         self.asked = asked
         self.wording = wording = wording_of(snippet.text)
-        self.sentences, self.terms = wording.sentences, wording.terms()
+        self.sentences = wording.sentences
         self.is_talk = bool(snippet.speaker) or wording.is_personal
-        self.in_english = asked.is_english_with(self.terms)
-        self.bearing = asked.bearing(self.terms)
+        self.in_english = asked.is_english_with(wording.terms)
+        self.bearing = asked.bearing(wording.terms)
         self.says = asked.covered_by(self.bearing)
         self.speaker = asked.naming(snippet.speaker)
         match = snippet.match
         is_dated = (match and match.dated) or asked.is_dated(snippet.text, snippet.time)
         self.date = asked.dated if is_dated else frozenset()
         self.covers = self.says.union(self.speaker, self.date)
+
+    @cached_property
+    def terms(self) -> Terms:
+        return frozenset(self.wording.terms)
 
     @cached_property
     def said_in(self) -> dict[str, Terms]:
@@ -78,7 +82,7 @@ class Coverage:
     def pairs(self) -> set[tuple[str, str]]:
         """The question's topic words that stand side by side here, stop words apart."""
         found: set[tuple[str, str]] = set()
-        for its in self.sentences.values() if len(self.says) > 1 else ():
+        for its in self.sentences.values():
             content = [term for term in its if term not in STOP_TERMS]
             found.update(pairwise(content))
         return found
@@ -152,14 +156,14 @@ def text_features(hits: Sequence[Coverage]) -> dict[str, NDArray[np.float64]]:
         }
 
     def features(hit: Coverage) -> tuple[dict[str, float], ...]:
-        wording, exact = hit.wording, asked.terms & hit.terms
+        wording, exact = hit.wording, asked.terms & hit.bearing
         cover = of_cover(exact, hit.says, hit.date, hit.snippet.speaker)
         stated = (*hit.statements.values(),) if hit.bearing else ()
         new_terms = wording.size - len(exact - STOP_TERMS)
+        may_pair = len(hit.says) > 1 and any(map(exact.issuperset, pairs))
+        paired = pairs & hit.pairs() if may_pair else ()
         rest = {
-            "covered_pairs": (
-                len(pairs & hit.pairs()) / len(pairs) if pairs else cover["covered_exactly"]
-            ),
+            "covered_pairs": len(paired) / len(pairs) if pairs else cover["covered_exactly"],
             "in_english": hit.in_english,
             "is_talk": hit.is_talk,
             "gives_name": form["wants_name"] and not asked.terms.issuperset(wording.names),

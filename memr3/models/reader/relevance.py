@@ -28,14 +28,21 @@ def chance_features(chance: Floats, instant: Floats, places: NDArray[np.intp]) -
 
     A rival that was said on a later day may have changed what a hit says.
     """
-    own, gap = chance[places], instant - instant[places, None]
+    own, said = chance[places], instant[places]
     return {
         "chance": own,
         "log_chance": np.log(own + 1e-4) / 5,
         "best_chance": float(chance.max()),
-        "later_rival": np.sqrt(((gap > DAY) * chance).max(axis=1)),
-        "earlier_rival": np.sqrt(((gap < -DAY) * chance).max(axis=1)),
+        "later_rival": np.sqrt(_best_before(-said - DAY, -instant, chance)),
+        "earlier_rival": np.sqrt(_best_before(said - DAY, instant, chance)),
     }
+
+
+def _best_before(ends: Floats, instant: Floats, chance: Floats) -> Floats:
+    """For each end, the best chance of those before it. What has no time is before nothing."""
+    order = np.argsort(instant)
+    best = np.append(0, np.maximum.accumulate(chance[order]))
+    return np.where(np.isnan(ends), 0, best[instant[order].searchsorted(ends)])
 
 
 def from_text(

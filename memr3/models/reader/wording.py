@@ -4,7 +4,6 @@ import re
 from itertools import chain
 from weakref import WeakValueDictionary
 
-from memr3.models.reader.asked import Terms
 from memr3.text.names import subject_other_than_speaker
 from memr3.text.sentences import sentences
 from memr3.text.words import STOP_TERMS, terms
@@ -25,7 +24,8 @@ class Wording:
     def __init__(self, text: str) -> None:
         self._text = text
         self.sentences = {one: terms(one) for one in sentences(text)}
-        found = self.terms()
+        found = frozenset().union(*self.sentences.values())
+        self.terms = tuple(found)  # a set would be most of what a wording takes in a cache
         content = found - STOP_TERMS
         self.size = len(content)
         self.numbers = tuple(term for term in content if term[0].isdigit() or term in _NUMBER)
@@ -33,10 +33,6 @@ class Wording:
         self.tells_time = not _TIME.isdisjoint(found)
         self.asks = text.rstrip().endswith(("?", "？"))
         self._subjects: dict[str, list[str]] = {}
-
-    def terms(self) -> Terms:
-        """A set would be most of what a wording takes in a cache, so none is kept."""
-        return frozenset().union(*self.sentences.values())
 
     def other_subject(self, sentence: str) -> list[str]:
         """The terms of whom a sentence is about, if that is not its speaker."""
