@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,11 +34,17 @@ _SPARE = 20  # hits are not in the order of their relevance, so a later one may 
 _Found = tuple[list[Snippet], Rows, Scores, Ranking]
 
 
+class _Ranked(NamedTuple):
+    asked: object  # all that the ranking depends on, besides the messages
+    ranking: Ranking
+    odds: Scores
+
+
 class _Latest:
-    """A user's latest ranking and its odds, after all that it depends on besides the messages."""
+    """A user's cache of their latest ranking."""
 
     def __init__(self) -> None:
-        self.ranked: tuple[object, Ranking, Scores] | None = None
+        self.ranked: _Ranked | None = None
 
     def catch_up(self, snapshot: Snapshot, user: User) -> None:
         self.ranked = None
@@ -135,20 +142,20 @@ class Searcher:
     def _begin(self, search: Search, meaning: Meaning | None, view: UserView) -> _Found | None:
         if (ranking := self.ranking(search, meaning, view)) is None:
             return None
-        odds = ranking.odds(search.without)
-        view.cached(_Latest).ranked = _what_ranks(search, ranking.query.own), ranking, odds
-        return self._best(search, ranking, odds, view)
+        ranked = _Ranked(_what_ranks(search, ranking.query.own), ranking, ranking.odds(search.without))
+        return self._best(search, ranked, view)
 
     def _read_on(self, search: Search, view: UserView) -> _Found | None:
         """A later round of a run asks for the next hits of a query, whose ranking is at hand."""
         if (ranked := view.cached(_Latest).ranked) is None:
             return None
-        is_same = ranked[0] == _what_ranks(search, names_of(view, search.request.me).own)
-        return self._best(search, *ranked[1:], view) if is_same else None
+        is_same = ranked.asked == _what_ranks(search, names_of(view, search.request.me).own)
+        return self._best(search, ranked, view) if is_same else None
 
-    def _best(self, search: Search, ranking: Ranking, odds: Scores, view: UserView) -> _Found:
-        ranking.query.index = index = StoredIndex.of(view)
-        k = search.request.k
+    def _best(self, search: Search, ranked: _Ranked, view: UserView) -> _Found:
+        (_, ranking, odds), k = ranked, search.request.k
+        latest = view.cached(_Latest)
+        latest.ranked, ranking.query.index = None, (index := StoredIndex.of(view))
         # Masked rows are scored too, so that a score means the same in every round.
         fresh = np.flatnonzero(index.unseen(search.request.exclude)[ranking.rows])
         count, chance = max(k, _RERANKED if self._reranker else 0), chances(odds)
@@ -159,6 +166,8 @@ class Searcher:
         matches = ranking.matches(best, hits, chance)
         for hit, match, row in zip(hits, matches, rows.tolist(), strict=True):
             hit.match, hit.score, match.place, match.unread = match, match.worth, row, unread
+        del ranking.query.index  # a cache must not hold a snapshot
+        latest.ranked = ranked
         return hits, best, odds.copy(), ranking
 
 

@@ -53,10 +53,11 @@ class Network:
         The axes are the end, the seed, the unit and the row, so that each gate lies in one piece.
         """
         by_input, by_state, bias = self._gates
-        size, state, cell = by_state.shape[-1], None, np.zeros(1, np.float32)
+        size = by_state.shape[-1]
+        state = cell = np.zeros(1, np.float32)
         for at in range(REACH + 1):
             gates = by_input @ steps[windows[[at, -1 - at]]].mT[:, None] + bias
-            if state is not None:
+            if at:
                 gates += by_state @ state
             np.exp(gates, out=gates)  # several times faster than tanh
             np.divide(1, np.add(gates, 1, out=gates), out=gates)
