@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
 FIGURES = Path(__file__).parents[2] / "eval/speed/sizes.json"
-COLOURS, MARKERS = ["#3987e5", "#e8763a", "#1baf7a", "#8b8b8b"], "osD^"
+COLOURS, MARKERS = ["#3987e5", "#e8763a", "#1baf7a", "#8b8b8b"], "os^d"
 
 figure = Figure(figsize=(7, 4), layout="constrained")
 axes = figure.subplots()

@@ -25,7 +25,7 @@ FIGURES = Path(__file__).with_name("sizes.json")
 _LARGEST = int(os.environ.get("MEMR3_BENCH_SIZE", 1_000_000))  # a smaller one is for a quick trial
 SIZES = [n for n in (1000, 3000, 10_000, 30_000, 100_000, 1_000_000) if n <= _LARGEST]
 HITS = 10
-_PATIENCE = 150  # seconds: a peer stops before the size that would take it longer
+_PATIENCE = 100  # seconds: mem0 and LangGraph stop before the size that would take them longer
 _BATCH = 1000
 
 
@@ -71,6 +71,7 @@ STORES = {
     "LangGraph's InMemoryStore": langgraph,
     "bm25s + FAISS flat": lambda count, folder: libraries(count),
 }
+_AT_ALL_SIZES = "memr3", "bm25s + FAISS flat"
 
 
 def measure():
@@ -78,7 +79,9 @@ def measure():
     pace = dict.fromkeys(STORES, 0)  # seconds a message, to fill it and to search it
     print(f"\n| Messages | {' | '.join(STORES)} |\n|--:|{'--:|' * len(STORES)}")
     for count in SIZES:
-        names = [name for name in STORES if name == "memr3" or pace[name] * count <= _PATIENCE]
+        names = [
+            name for name in STORES if name in _AT_ALL_SIZES or pace[name] * count <= _PATIENCE
+        ]
         searches, filling = [], []
         with TemporaryDirectory() as folder:
             for name in names:

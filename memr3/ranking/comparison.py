@@ -61,8 +61,7 @@ class Comparison:
 
     def _age(self, rows: Rows) -> Scores:
         """Return 0 for the newest passage and 1 for the oldest, or 0.5 if that is not known."""
-        instants = self._corpus.instant
-        first, last = np.fmin.reduce(instants), np.fmax.reduce(instants)
+        instants, (first, last) = self._corpus.instant, self._corpus.first_and_last
         if not last - first > DAY:
             return np.full(len(rows), 0.5, np.float32)
         return np.asarray(np.nan_to_num((last - instants[rows]) / (last - first), nan=0.5), "f")
@@ -70,13 +69,11 @@ class Comparison:
     def _circumstances(self, turns: Rows) -> dict[str, NDArray[Any]]:
         corpus, numbers = self._corpus, self._corpus.speakers
         speaker, before, traits = corpus.speaker[turns], corpus.before[turns], corpus.traits[turns]
-        is_named = np.zeros(len(numbers), bool)
-        is_named[self._named] = True
         return {
             **{str(trait.name).lower(): traits & int(trait) > 0 for trait in Trait},
             "exists": np.ones(len(turns), np.float32),
             "length": np.log(corpus.tokens[turns] / 30) / 2,
-            "is_named": is_named[speaker],
+            "is_named": corpus.is_one_of(self._named)[speaker],
             "is_assistant": speaker == numbers.get("assistant", NO_ROW),
             "is_unspoken": speaker == numbers.get(None, NO_ROW),
             "same_speaker": (speaker == corpus.speaker[before]) & (before != NO_ROW),

@@ -46,6 +46,7 @@ class Corpus:
         self.part: NDArray[np.uint8] = np.empty(0, np.uint8)
         self.speakers: dict[str | None, int] = {}  # the number of each
         self.years: set[int] = set()
+        self.first_and_last = np.inf, -np.inf  # instants
         self.mean_tokens = 1.0
         # Seconds, of the clock on which a query's days are read. None if its times have no zone.
         self.utc_offset: float | None = None
@@ -85,6 +86,8 @@ class Corpus:
         totals[: len(self.thread_tokens)] += self.thread_tokens
         self.thread_tokens, self.mean_tokens = totals, float(totals.sum()) / len(self)
         timed = self.instant[first:][~np.isnan(self.instant[first:])]
+        earliest, latest = self.first_and_last
+        self.first_and_last = timed.min(initial=earliest), timed.max(initial=latest)
         years = np.unique(timed // DAY).astype("datetime64[D]").astype("datetime64[Y]")
         self.years.update((years.astype(int) + 1970).tolist())
 
@@ -98,6 +101,12 @@ class Corpus:
 
     def during(self, start: float, stop: float) -> Mask:
         return (self.instant >= start) & (self.instant <= stop)
+
+    def is_one_of(self, speakers: list[int]) -> Mask:
+        """Return for each speaker's number whether it is among these."""
+        found = np.zeros(len(self.speakers), bool)
+        found[speakers] = True
+        return found
 
     def threads_of(self, speaker: int) -> Mask:
         """Return for each thread whether this speaker takes part."""

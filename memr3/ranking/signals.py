@@ -42,11 +42,11 @@ def candidates(query: Query, vector: Vector | None, wanted: int) -> Rows:
         seeds.append(corpus.vectors.nearest(vector, count, among))
     seeds += [evenly(corpus.during(*span), count // len(spans) + 1) for span in spans]
     if query.speakers and sum(map(len, seeds)) < count:
-        seeds.append(evenly(np.isin(corpus.speaker, query.speakers), count))
+        seeds.append(evenly(corpus.is_one_of(query.speakers)[corpus.speaker], count))
     rows = np.concatenate(seeds)
     after = corpus.after[rows]
     rows = np.concatenate([rows, corpus.before[rows], after, corpus.after[after[after != NO_ROW]]])
-    rows = np.unique(rows[rows != NO_ROW])
+    rows = distinct(corpus, rows[rows != NO_ROW])[0]
     return rows if scope is None else rows[scope[rows]]
 
 
@@ -60,7 +60,8 @@ def _best_by_words(query: Query, count: int) -> Rows:
     scores: Scores = totals[rows]
     scores /= scores.max()
     if query.speakers:
-        scores += np.float32(_SPEAKER) * np.isin(query.corpus.speaker[rows], query.main_speakers)
+        bonus = np.float32(_SPEAKER) * query.corpus.is_one_of(query.main_speakers)
+        scores += bonus.take(query.corpus.speaker.take(rows))
     if query.dates:
         scores += _DATE * query.nearness(rows)
     return rows[np.argpartition(scores, -count)[-count:]]
@@ -87,12 +88,11 @@ def neighbours(corpus: Corpus, pool: Rows, reach: int) -> Rows:
 
 def distinct(corpus: Corpus, rows: Rows) -> tuple[Rows, Rows]:
     """Return the different rows, ascending, and each row's place among them."""
-    if len(corpus) > 8 * rows.size:
-        found, places = np.unique(rows, return_inverse=True)
-        return found, places.reshape(rows.shape)
     is_there = np.zeros(1 + len(corpus), bool)  # ticking them off is quicker than sorting
     is_there[shifted := rows - NO_ROW] = True
-    return np.flatnonzero(is_there) + NO_ROW, (is_there.cumsum() - 1).take(shifted)
+    found, places = np.flatnonzero(is_there), np.empty(len(is_there), np.intp)
+    places[found] = np.arange(len(found))
+    return found + NO_ROW, places.take(shifted)
 
 
 def _words(query: Query, around: Rows, was_asked: Rows) -> Signals:

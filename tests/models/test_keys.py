@@ -9,8 +9,9 @@ import pytest
 from memr3 import Memory
 from memr3.models import LocalEmbeddings
 from memr3.models.hub import FORMER_MULTILINGUAL
+from memr3.models.meaning import of_query
 from memr3.models.reader.keys import KEY_BYTES, MOST_KEYS, best_matches, token_keys, word_states
-from tests.support.stores import HashEmbeddings, ids, sql
+from tests.support.stores import PATIENCE, HashEmbeddings, fork, ids, sql
 
 MODEL = LocalEmbeddings()
 
@@ -34,6 +35,21 @@ def test_a_word_matches_its_like_best():
 def test_the_same_pass_gives_the_same_vectors():
     texts = ["I moved to Porto.", "我的猫住在北京"]
     assert np.array_equal(MODEL.vectors_and(texts, token_keys)[0], MODEL.vectors(texts))
+
+
+def test_the_two_forms_of_a_query_are_embedded_as_if_alone_and_after_a_fork():
+    text, topic = "Where does Ana live?", "Where does live?"
+    [vector], [words] = MODEL.vectors([topic]), MODEL.vectors_and([text], word_states)[1]
+
+    def check():
+        found = of_query(MODEL, text, topic)
+        assert np.array_equal(found.vector, vector)
+        assert np.array_equal(found.words.states, words.states)
+
+    check()
+    (child := fork.Process(target=check, daemon=True)).start()
+    child.join(PATIENCE)
+    assert child.exitcode == 0
 
 
 def test_keys_leave_the_file_with_their_message(tmp_path):

@@ -2,14 +2,16 @@
 
 import json
 
+import numpy as np
 import pytest
 from langchain_core.embeddings import Embeddings
 
 from memr3 import Memory, Snippet
 from memr3.core.errors import InputError
+from memr3.core.times import DAY
 from memr3.models import LocalEmbeddings
 from memr3.models.reader.network import WEIGHTS_FILE
-from memr3.models.reader.relevance import from_text
+from memr3.models.reader.relevance import chance_features, from_text
 from tests.support.stores import chat, ids
 
 SAID = {
@@ -105,3 +107,11 @@ def test_the_command_takes_a_threshold(tmp_path, capsys):
 
 def test_the_weights_are_small():
     assert WEIGHTS_FILE.stat().st_size < 1_000_000
+
+
+def test_a_rival_is_from_another_day_and_has_a_time():
+    chance = np.array([0.04, 0.09, 0.16, 0.25, 0.46])
+    instant = DAY * np.array([5, 0, 1, 2.5, np.nan])
+    found = chance_features(chance, instant, np.arange(5))
+    assert found["later_rival"] == pytest.approx([0, 0.5, 0.5, 0.2, 0])
+    assert found["earlier_rival"] == pytest.approx([0.5, 0, 0, 0.4, 0])

@@ -142,7 +142,9 @@ class Searcher:
     def _begin(self, search: Search, meaning: Meaning | None, view: UserView) -> _Found | None:
         if (ranking := self.ranking(search, meaning, view)) is None:
             return None
-        ranked = _Ranked(_what_ranks(search, ranking.query.own), ranking, ranking.odds(search.without))
+        ranked = _Ranked(
+            _what_ranks(search, ranking.query.own), ranking, ranking.odds(search.without)
+        )
         return self._best(search, ranked, view)
 
     def _read_on(self, search: Search, view: UserView) -> _Found | None:
