@@ -7,9 +7,9 @@ Span = tuple[int, int]
 
 # A full stop after an initial or a title does not end a sentence, nor does one in "1. Item".
 _END = re.compile(
-    r"(?=[.!?…。！？\n])"  # so that the rest is not tried at every letter
-    r"(?:(?:(?<!\b[A-Z])(?<!\b[DMJS][rst])(?<!\bMrs)(?<!\bvs)(?<!^\d)(?<!\.[a-z])\.|[!?…])"
-    r"[\"'”’)]*\s+(?![a-z])|[。！？]+[”’」）]*\s*|\n\s*)",
+    r"[.!?…。！？\n](?:"  # first, so that the engine skips to these
+    r"(?<=[.!?…])(?<!\b[A-Z]\.)(?<!\b[DMJS][rst]\.)(?<!\bMrs\.)(?<!\bvs\.)(?<!^\d\.)(?<!\.[a-z]\.)"
+    r"[\"'”’)]*\s+(?![a-z])|(?<=[。！？])[。！？]*[”’」）]*\s*|(?<=\n)\s*)",
     re.MULTILINE,
 )
 
