@@ -49,6 +49,7 @@ class Match(BaseModel):
     relevance: float = 0.0  # that it answers the query; low for every hit if memory does not
     cosine: float | None = None  # with the query, where both have a vector
     place: int | None = None  # among the user's passages, in the order stored
+    looked_up: bool = False  # a layer gave it, and no ranking
     dated: bool = False  # it was chosen for a date in the query
     corrected: dict[str, str] = Field(default_factory=dict)  # words as typed: near spellings it has
     echo_of: str | None = None  # a corrected message whose old text this reply seems to repeat

@@ -44,7 +44,8 @@ def snippet_id(kind: str, text: str) -> str:
 
 
 def scored(snippet: Snippet, chance: float, *, dated: bool = False) -> Snippet:
-    snippet.score, snippet.match = chance, Match(chance=chance, worth=chance, dated=dated)
+    snippet.score = chance
+    snippet.match = Match(chance=chance, worth=chance, looked_up=True, dated=dated)
     return snippet
 
 

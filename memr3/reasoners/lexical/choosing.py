@@ -187,8 +187,7 @@ def _names_another(hit: JudgedHit, lacked: Terms, asked: Asked) -> bool:
 def _is_looked_up(hit: JudgedHit) -> bool:
     """Whether the store gave it as the answer from its facts, rather than by ranking passages."""
     match = hit.snippet.match
-    is_derived = match and match.place is None and "layer" in hit.snippet.metadata
-    return bool(match and is_derived and match.chance >= _SURE)
+    return bool(match and match.looked_up and match.chance >= _SURE)
 
 
 def _is_later(hit: JudgedHit, other: JudgedHit, by: float = 0) -> bool:
