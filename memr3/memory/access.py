@@ -15,6 +15,8 @@ import numpy as np
 from memr3.core.arguments import whole_number
 from memr3.core.errors import StoreError
 from memr3.memory.storage.protocol import (
+    ECHO,
+    FACT,
     LONG_WAIT,
     SHORT_WAIT,
     CannotWriteError,
@@ -59,6 +61,7 @@ class _UserCache:
         self.epoch: tuple[int, int, str] | None = None  # with the user's key and origin
         self.parts: dict[type, tuple[int, Any]] = {}  # each with the revision that it has reached
         self.revision = 0
+        self.lacks: frozenset[str] = frozenset()  # kinds of record, as of that revision
         self.size = 0  # bytes, as last weighed
         self.views = 0  # in this epoch
         self.until_weighing = 0.0  # seconds of use
@@ -74,6 +77,8 @@ class UserView:
         if cache.epoch != epoch or user.revision < cache.revision:
             cache.parts.clear()
             cache.views = 0
+        if not cache.views or user.revision != cache.revision:
+            cache.lacks = frozenset(k for k in (FACT, ECHO) if not snapshot.has_records(user, k))
         cache.views += 1
         cache.epoch, cache.revision = epoch, user.revision
 
@@ -106,11 +111,21 @@ class Access:
 
     def view(self, name: str, work: Callable[[UserView], T]) -> T | None:
         """Like `read_user`, with the user's cache. Only that user's other views wait meanwhile."""
+
+        def viewed(snapshot: Snapshot) -> list[T] | None:
+            user = snapshot.user_to_view(name)
+            return user and [work(UserView(snapshot, user, cache))]
+
         with self._cache(name) as cache:  # before the snapshot, so that a cache never goes back
-            found = self.read_user(name, lambda s, user: [work(UserView(s, user, cache))])
+            found = self.read(viewed)
         if found is None:
             self.drop_cache(name)
         return found[0] if found else None
+
+    def may_have(self, name: str, kind: str) -> bool:
+        """Return False if the user's latest view found no such record. It reads nothing."""
+        cache = self._caches.get(name)
+        return cache is None or kind not in cache.lacks
 
     def write(self, work: Callable[[Transaction], T], wait: float = LONG_WAIT) -> T:
         def attempt() -> T:

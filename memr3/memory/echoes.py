@@ -12,6 +12,7 @@ from memr3.core.types import Snippet
 from memr3.memory import snippets
 from memr3.memory.access import Access
 from memr3.memory.storage.protocol import (
+    ECHO,
     PART_BITS,
     NewRecord,
     Snapshot,
@@ -23,8 +24,6 @@ from memr3.text.words import key_terms
 
 if TYPE_CHECKING:
     from memr3.memory.search.scope import Search
-
-ECHO = "echo"  # a kind of record, drawn from a corrected message and a reply that has its old text
 
 _MOST_SOURCES = 1000  # of one call: the latest
 _RAREST_TERMS, _MOST_HOLDERS = 8, 200  # the passages that are read for each source
@@ -83,7 +82,7 @@ def corrections_first(access: Access, hits: list[Snippet], search: "Search") -> 
 
     The reply is marked and scored lower. A listing keeps its hits and their order.
     """
-    if not any(map(_is_reply, hits)):
+    if not (access.may_have(search.user, ECHO) and any(map(_is_reply, hits))):
         return hits
     reordered = access.read_user(search.user, partial(_reordered, hits, search))
     return (reordered or [])[: search.request.k]

@@ -45,6 +45,7 @@ class Embedder:
         self.model = self._given = None if self._is_auto else meaning.as_model(given)
         self._warned: set[str] = set()
         self._unavailable = False
+        self._is_chosen = False  # for good, as of the latest `follow`
         with storage.read() as snapshot:
             self._record = snapshot.setting(EMBEDDER)
             is_new = self._record is None and not snapshot.has_users()
@@ -78,14 +79,14 @@ class Embedder:
             at_hand = [m for m in (self.model, self._given) if m and made_by]
             fitting = [model for model in at_hand if _agree(made_by, _identity(model))]
             self.model = fitting[0] if fitting else self._from_record(record, asked_to_index)
-        self._record = record
+        self._record, self._is_chosen = record, not _is_undecided(snapshot)
         return self.model is not None and not self._unavailable
 
     def ready(self, *, asked_to_index: bool = False, will_embed: bool = True) -> bool:
         """Load the model, and return whether there is one. If it cannot be had, warn once."""
         if isinstance(self.model, TextEncoder) and (asked_to_index or not self._unavailable):
             try:
-                if self._is_auto and will_embed:
+                if self._is_auto and will_embed and not self._is_chosen:
                     self._choose(LONG_WAIT if asked_to_index else SHORT_WAIT)
                 if isinstance(self.model, TextEncoder):  # another process may have changed it
                     self.model.load()

@@ -228,8 +228,11 @@ class _UserCopy:
                 if key >> PART_BITS in self._keys
             }
             token_keys = self._source.token_keys(self._user, moved)
-            tx.add_vectors(twin, {there: vectors[key] for key, there in moved.items()})
-            tx.add_token_keys(twin, {moved[key]: its for key, its in token_keys.items()})
+            tx.add_vectors(
+                twin,
+                {there: vectors[key] for key, there in moved.items()},
+                {moved[key]: its for key, its in token_keys.items()},
+            )
             self._report.in_source["vectors"] += sum(
                 k >> PART_BITS not in self._left_out for k in vectors
             )

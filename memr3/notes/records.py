@@ -7,9 +7,9 @@ from typing import ClassVar, Generic, Literal, NamedTuple, TypeVar
 from pydantic import BaseModel, Field
 
 from memr3.core.times import moment
-from memr3.memory.echoes import ECHO
 from memr3.memory.storage.protocol import (
     DISMISSAL,
+    ECHO,
     FACT,
     NewRecord,
     Snapshot,

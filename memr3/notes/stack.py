@@ -13,6 +13,7 @@ from memr3.core.filters import Filter
 from memr3.core.types import Snippet
 from memr3.memory.access import Access, UserView
 from memr3.memory.search.scope import Search, messages_in_scope
+from memr3.memory.storage.protocol import FACT
 from memr3.models.reader.relevance import from_text
 from memr3.notes import extra_hits, fading
 from memr3.notes.extra_hits import best_first, rescale, scored
@@ -41,13 +42,16 @@ class Stack:
     def search(self, search: Search, messages: Callable[[Search], list[Snippet]]) -> list[Snippet]:
         """`messages` is the search of the messages alone. A listing by time is only that."""
         request = search.request
-        if search.is_listing or not (
-            self.layers
-            or self.days
-            or extra_hits.asks_for_last_tool(request.query)
-            or self.access.view(search.user, partial(self._facts, search))
-        ):
+        if search.is_listing:
             return messages(search)
+        if not (self.layers or self.days or extra_hits.asks_for_last_tool(request.query)):
+            # A user who had no facts is searched first, which also shows whether that still holds.
+            plain = None if self.access.may_have(search.user, FACT) else messages(search)
+            facts = partial(self._facts, search)
+            if not (
+                self.access.may_have(search.user, FACT) and self.access.view(search.user, facts)
+            ):
+                return messages(search) if plain is None else plain
         wider = replace(request, k=max(2 * request.k, _LEAST_REORDERED))
         layered = partial(self._layered, search, messages(replace(search, request=wider)))
         best = (self.access.view(search.user, layered) or [])[: request.k]

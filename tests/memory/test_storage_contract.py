@@ -276,13 +276,13 @@ def test_vectors_and_the_backlog(storage):
     assert read(storage, "backlog") == {"ana": [a, b, c], "bo": whole(*other)}
     with storage.write() as tx:
         assert tx.claim(tx.user("ana"), [c, a]) == [c, a]
-    write(storage, "add_vectors", ana, {c: b"\0c", a: b"\0a"})
-    write(storage, "add_vectors", ana, {a: b"\0z"})
+    write(storage, "add_vectors", ana, {c: b"\0c", a: b"\0a"}, {})
+    write(storage, "add_vectors", ana, {a: b"\0z"}, {})
     assert read(storage, "vectors", ana, 0, 10) == [(a, b"\0a"), (c, b"\0c")]
     assert read(storage, "vectors", ana, 0, 1) == [(a, b"\0a")]
     assert read(storage, "vectors", ana, a, 10) == [(c, b"\0c")]
     assert read(storage, "unembedded", ana, [c, b, a]) == [b]
-    write(storage, "add_vectors", ana, {b: b"\0b"})
+    write(storage, "add_vectors", ana, {b: b"\0b"}, {})
     assert read(storage, "backlog") == {"bo": whole(*other)}
     write(storage, "replace_text", ana, keys[0], "uno")
     assert read(storage, "backlog")["ana"] == [a]
@@ -296,9 +296,9 @@ def test_token_keys_go_with_their_vector(storage):
     ana, keys = add(storage, "ana", "one", "two", "three", "four", "five")
     bo, _ = add(storage, "bo", "six")
     a, b, c, d, e = passages = whole(*keys)
-    write(storage, "add_vectors", ana, dict.fromkeys([a, b, c, d], b"\0v"))
-    write(storage, "add_token_keys", ana, {a: b"\0a", b: b"", c: b"c"})
-    write(storage, "add_token_keys", ana, {a: b"other"})
+    write(storage, "add_vectors", ana, dict.fromkeys([a, b, c, d], b"\0v"), {})
+    write(storage, "add_vectors", ana, {}, {a: b"\0a", b: b"", c: b"c"})
+    write(storage, "add_vectors", ana, {}, {a: b"other"})
     assert read(storage, "token_keys", ana, [b, a, e]) == {a: b"\0a", b: b""}
     assert read(storage, "without_token_keys", ana) == [d]
     assert read(storage, "token_keys", bo, passages) == {}
@@ -363,7 +363,7 @@ def test_only_the_newest_answers_of_one_stamp_are_kept(storage):
 def furnished(storage, name):
     """A user with two messages, each with everything that can be drawn from one."""
     user, keys = add(storage, name, Message("red fox", "a", "Ana", day(1), "s"), "red owl")
-    write(storage, "add_vectors", user, dict.fromkeys(whole(*keys), b"\0\1"))
+    write(storage, "add_vectors", user, dict.fromkeys(whole(*keys), b"\0\1"), {})
     write(storage, "add_records", user, [NewRecord("fact", "{}", [key]) for key in keys])
     write(storage, "save_strengths", user, dict.fromkeys(keys, Strength(1)))
     write(storage, "save_answer", user, "stamp", "digest", "answer", 5)
@@ -430,8 +430,7 @@ def test_a_relabelled_message_is_ranked_by_its_new_speaker_and_session(storage):
 
 CHANGES = {  # whether the revision and the epoch rise
     "add_messages": (lambda key: [[Message("new", "new")]], True, False),
-    "add_vectors": (lambda key: [{key << PART_BITS: b"\0\2"}], True, False),
-    "add_token_keys": (lambda key: [{key << PART_BITS: b"\0\2"}], True, False),
+    "add_vectors": (lambda key: [{key << PART_BITS: b"\0\2"}, {}], True, False),
     "add_records": (lambda key: [[NewRecord("fact", "{}", [key])]], True, False),
     "delete_records": (lambda key: [[10**6]], True, False),
     "retime": (lambda key: [{key: day(2)}], True, True),

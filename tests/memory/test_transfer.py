@@ -46,7 +46,7 @@ def source(tmp_path):
         memory.pin("m4", user="ana")
         with memory._storage.write() as tx:
             ana = tx.user("ana")
-            tx.add_token_keys(ana, {tx.vectors(ana, 0, 5)[-1][0]: b"keys"})
+            tx.add_vectors(ana, {}, {tx.vectors(ana, 0, 5)[-1][0]: b"keys"})
         memory.keys.add("ana")
     return location
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from math import inf
+from typing import NamedTuple
 
 from memr3.memory.embedder import Embedder
 from memr3.memory.storage.protocol import (
@@ -10,8 +11,10 @@ from memr3.memory.storage.protocol import (
     LONG_WAIT,
     SHORT_WAIT,
     CannotWriteError,
+    Keys,
     Snapshot,
     Storage,
+    User,
 )
 
 Progress = Callable[[int, int], None]  # done, total
@@ -19,6 +22,7 @@ Progress = Callable[[int, int], None]  # done, total
 _BATCH = 256  # committed together, so an interruption loses at most this many
 _BATCH_CHARACTERS = 40_000  # or this much text, which is a few seconds' work
 _PAGE = 50_000
+_FEW = 8  # passages
 
 
 def embed_all(storage: Storage, embedder: Embedder, progress: Progress | None) -> int:
@@ -47,10 +51,36 @@ def embed_all(storage: Storage, embedder: Embedder, progress: Progress | None) -
     return done
 
 
-def embed_for_search(storage: Storage, embedder: Embedder, user: str, keys: Sequence[int]) -> None:
-    """A search must neither fail nor wait because it cannot write."""
-    with suppress(CannotWriteError):
-        _embed(storage, embedder, {user: keys}, None, SHORT_WAIT)
+class Pending(NamedTuple):
+    """Passages to embed, and their user as of the snapshot that they were read from."""
+
+    user: User
+    texts: dict[int, str]
+
+
+class SearchBacklog:
+    """Embeds for searches, which must neither fail nor wait because they cannot write."""
+
+    def __init__(self, storage: Storage, embedder: Embedder) -> None:
+        self._storage, self._embedder = storage, embedder
+        self._could_write = False
+
+    def few(self, snapshot: Snapshot, user: User, keys: Keys) -> Pending | None:
+        """Read a chat turn's passages in the search's own snapshot. With more, return None."""
+        if not (self._could_write and 0 < len(keys) <= _FEW):
+            return None
+        return Pending(user, _texts(snapshot, self._embedder, user, keys.tolist()))
+
+    def embed(self, name: str, keys: Sequence[int], read: Pending | None) -> None:
+        """What `few` has read is embedded with no trial write, since the last write worked."""
+        if keys:
+            self._could_write = False
+            with suppress(CannotWriteError):
+                if read and read.texts:
+                    _embed_batch(self._storage, self._embedder, read, SHORT_WAIT)
+                else:
+                    _embed(self._storage, self._embedder, {name: keys}, None, SHORT_WAIT)
+                self._could_write = True
 
 
 def _newest_first(snapshot: Snapshot, name: str, keys: list[int]) -> list[int]:
@@ -73,13 +103,15 @@ def _embed(
     if total:
         with storage.write(wait):  # do not embed what could not be kept
             pass
-    for user, keys in _shares(storage, backlog, claiming=wait == LONG_WAIT):
+    for name, keys in _shares(storage, backlog, claiming=wait == LONG_WAIT):
         with storage.read() as snapshot:
+            if not (user := snapshot.user(name)):
+                continue
             texts = _texts(snapshot, embedder, user, keys)
         for batch in _batches(texts):
             if progress:
                 progress(done, total)
-            done += _embed_batch(storage, embedder, user, batch, wait)
+            done += _embed_batch(storage, embedder, Pending(user, batch), wait)
     if progress and total:
         progress(total, total)
     return done
@@ -112,29 +144,31 @@ def _batches(texts: dict[int, str]) -> list[dict[int, str]]:
     return list(batches.values())
 
 
-def _embed_batch(
-    storage: Storage, embedder: Embedder, name: str, texts: dict[int, str], wait: float
-) -> int:
+def _embed_batch(storage: Storage, embedder: Embedder, read: Pending, wait: float) -> int:
     if (model := embedder.model) is None:  # another process has made the store one of words only
         return 0
+    texts = read.texts
     vectors, token_keys = embedder.documents(list(texts.values()))
     with storage.write(wait) as tx:
-        if not ((user := tx.user(name)) and embedder.accepts(tx, model, vectors.shape[1])):
+        if not (
+            (user := tx.user(read.user.name)) and embedder.accepts(tx, model, vectors.shape[1])
+        ):
             return 0
-        still = _texts(tx, embedder, name, [*texts])  # some may be forgotten or corrected since
+        # If the user has changed since, some may be forgotten, corrected or embedded.
+        still = texts if user == read.user else _texts(tx, embedder, user, [*texts])
         fresh = {key: n for n, (key, text) in enumerate(texts.items()) if still.get(key) == text}
-        tx.add_vectors(user, {key: vectors[n].astype("<f2").tobytes() for key, n in fresh.items()})
-        if token_keys:
-            tx.add_token_keys(user, {key: token_keys[n] for key, n in fresh.items()})
+        tx.add_vectors(
+            user,
+            {key: vectors[n].astype("<f2").tobytes() for key, n in fresh.items()},
+            {key: token_keys[n] for key, n in fresh.items()} if token_keys else {},
+        )
     return len(fresh)
 
 
 def _texts(
-    snapshot: Snapshot, embedder: Embedder, name: str, keys: Sequence[int]
+    snapshot: Snapshot, embedder: Embedder, user: User, keys: Sequence[int]
 ) -> dict[int, str]:
     """Of those passages that still exist and lack what this embedder makes."""
-    if (user := snapshot.user(name)) is None:
-        return {}
     wanted = set(snapshot.unembedded(user, keys))
     if embedder.makes_keys and len(wanted) < len(keys):
         wanted.update(keys - snapshot.token_keys(user, keys).keys())

@@ -12,7 +12,7 @@ from memr3.core.errors import InputError
 from memr3.core.types import Snippet
 from memr3.memory.access import Access, UserView
 from memr3.memory.embedder import Embedder
-from memr3.memory.ingest import backlog
+from memr3.memory.ingest.backlog import Pending, SearchBacklog
 from memr3.memory.names import names_of
 from memr3.memory.search.listing import Matches, TurnListing
 from memr3.memory.search.scope import Search, rows_in_scope
@@ -60,6 +60,7 @@ class Searcher:
 
     def __init__(self, access: Access, embedder: Embedder, reranker: Reranker | None) -> None:
         self._access, self._embedder, self._reranker = access, embedder, reranker
+        self._backlog = SearchBacklog(access.storage, embedder)
         self.small_backlog = _SMALL_BACKLOG
 
     def search(self, search: Search) -> list[Snippet]:
@@ -81,13 +82,15 @@ class Searcher:
     def meaning(self, search: Search) -> Meaning | None:
         """Embed the query, if this user's passages are embedded. A small backlog is done first."""
 
-        def prepare(view: UserView) -> tuple[str, Rows, int] | None:
+        def prepare(view: UserView) -> tuple[str, Rows, int, Pending | None] | None:
             if not self._embedder.follow(view.snapshot):
                 return None
             corpus = (index := StoredIndex.of(view)).corpus
             corpus.vectors.catch_up(index, len(corpus), view.user.revision)
             topic = Query(search.request, corpus, index).topic
-            return (topic, corpus.keys[corpus.vectors.missing], len(corpus)) if corpus else None
+            missing = corpus.keys[corpus.vectors.missing]
+            few = self._backlog.few(view.snapshot, view.user, missing)
+            return (topic, missing, len(corpus), few) if corpus else None
 
         prepared = None if self._embedder.is_off else self._access.view(search.user, prepare)
         model = self._embedder.model
@@ -95,10 +98,9 @@ class Searcher:
             return None
         if self._embedder.model is not model:  # the old model's vectors are gone
             prepared = self._access.view(search.user, prepare) or prepared
-        topic, missing, size = prepared
+        topic, missing, size, few = prepared
         if len(missing) <= self.small_backlog:
-            storage = self._access.storage
-            backlog.embed_for_search(storage, self._embedder, search.user, missing.tolist())
+            self._backlog.embed(search.user, missing.tolist(), few)
             return self._embedder.query(search.request.query, topic)
         self._embedder.warn_once(
             "backlog",

@@ -41,6 +41,7 @@ IMPORT = "import"
 BOOKMARK = "bookmark"  # how far a scan has read
 
 FACT = "fact"  # a kind of record
+ECHO = "echo"  # a kind of record, drawn from a corrected message and a reply that has its old text
 # A kind of record. It holds no text and is the user's own choice, so it outlasts a correction.
 DISMISSAL = "dismissal"
 
@@ -177,6 +178,9 @@ class Snapshot(Protocol):
 
     def user(self, name: str) -> User | None: ...
 
+    def user_to_view(self, name: str) -> User | None:
+        """`user`, before a cache catches up. An engine may fetch the latest rows in that trip."""
+
     def users(self, *, with_empty: bool = False) -> list[User]:
         """The users who have a message or a record, by name. `with_empty` adds the others."""
 
@@ -253,6 +257,8 @@ class Snapshot(Protocol):
     def records(self, user: User, kind: str, after: int = 0) -> list[StoredRecord]:
         """The records of one kind after a key, ascending."""
 
+    def has_records(self, user: User, kind: str) -> bool: ...
+
     def record_counts(self, user: User) -> dict[str, tuple[int, int]]:
         """For each kind, how many records there are and the newest one's key."""
 
@@ -317,11 +323,10 @@ class Transaction(Snapshot, Protocol):
     def claim(self, user: User, passages: Sequence[int]) -> list[int]:
         """Those that no other worker has set out to embed. It is advice: a worker may have died."""
 
-    def add_vectors(self, user: User, vectors: Mapping[int, bytes]) -> None:
-        """Store vectors by passage key. A passage that has one keeps it."""
-
-    def add_token_keys(self, user: User, keys: Mapping[int, bytes]) -> None:
-        """Store token keys for the passages that have none. They are deleted with the vector."""
+    def add_vectors(
+        self, user: User, vectors: Mapping[int, bytes], token_keys: Mapping[int, bytes]
+    ) -> None:
+        """Store both by passage key. A passage keeps what it has. Keys go when the vector does."""
 
     def drop_vectors(self) -> None:
         """Delete every user's vectors and token keys."""

@@ -110,6 +110,9 @@ class SqlTransaction(Transaction):
         value: str | None = self.value("SELECT value FROM settings WHERE name = $1", name)
         return value
 
+    def user_to_view(self, name: str) -> User | None:
+        return self.user(name)
+
     def users(self, *, with_empty: bool = False) -> list[User]:
         query = f"SELECT key, name, revision, epoch, {self.ORIGIN} FROM users"
         rows = self.rows(query if with_empty else f"{query} WHERE {_HAS_CONTENT}")
@@ -281,6 +284,10 @@ class SqlTransaction(Transaction):
         query = f"""SELECT passage FROM {self.VECTORS} WHERE user_key = $1
                     EXCEPT SELECT passage FROM {self.TOKEN_KEYS} WHERE user_key = $1"""
         return sorted(key for (key,) in self.rows(query, user.key))
+
+    def has_records(self, user: User, kind: str) -> bool:
+        query = "SELECT 1 FROM records WHERE user_key = $1 AND kind = $2 LIMIT 1"
+        return bool(self.rows(query, user.key, kind))
 
     def record_counts(self, user: User) -> dict[str, tuple[int, int]]:
         query = "SELECT kind, count(*), max(key) FROM records WHERE user_key = $1 GROUP BY kind"

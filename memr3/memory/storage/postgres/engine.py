@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from memr3.core.errors import StoreError
 from memr3.memory.storage.postgres import schema
 from memr3.memory.storage.postgres.address import read_address
+from memr3.memory.storage.postgres.latest import PostgresSnapshot
 from memr3.memory.storage.postgres.pool import Connections
 from memr3.memory.storage.postgres.transaction import PostgresTransaction
 from memr3.memory.storage.protocol import LONG_WAIT, CannotWriteError
@@ -31,8 +32,8 @@ class PostgresStorage:
             self.close()
             raise
 
-    def read(self) -> AbstractContextManager[PostgresTransaction]:
-        return PostgresTransaction(self._pool, LONG_WAIT, writes=False).committing()
+    def read(self) -> AbstractContextManager[PostgresSnapshot]:
+        return PostgresSnapshot(self._pool, LONG_WAIT).committing()
 
     @contextmanager
     def write(

@@ -19,15 +19,14 @@ _SETTINGS = "".join(
     f"SET LOCAL {name} = off; "
     for name in ("enable_seqscan", "enable_bitmapscan", "enable_sort", "jit")
 )
+_EXACT_FLOATS = "SET LOCAL extra_float_digits = 1"  # a `script` gets its rows as text
 _READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 _WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED"
 _TRY_SECONDS = 0.1  # for the first lock. Between tries the connection serves others
 _PAUSE = 0.02
 _TYPES = {  # of each table's columns, for COPY
     "api_keys": "int8 text text text bool",
-    "ids": "int8 uuid int8",
     "marks": "int8 text text text",
-    "messages": "int8 int8 float8 text text text text text text",
     "passages": "int8 int8 float8 int4 int4 int4 int4 text text text",
     "postings": "int8 int8 int8 text bytea",
     "records": "int8 int8 text text int8[]",
@@ -56,10 +55,7 @@ class Link(SqlTransaction):
                 copy.write_row(row)
 
     def script(self, statements: str, *values: object) -> list[Row]:
-        """Run statements, with %s, in one trip. Return the rows of the last one that selects.
-
-        Those rows must hold no user's text, which is only unescaped by `rows`.
-        """
+        """Run statements, with %s, in one trip. Return the rows of the last one that selects."""
         if self._db is not None:
             return _last_rows(self._db, statements, values)
         deadline, broken = time.monotonic() + self._wait, 0
@@ -121,7 +117,7 @@ class Link(SqlTransaction):
     def _with_begin(self, statements: str) -> str:
         settings = f'SET LOCAL search_path = "{self.schema}"; {_SETTINGS}'
         if not self.writes:
-            return f"{_READ}; {settings}{statements}"
+            return f"{_READ}; {settings}{_EXACT_FLOATS}; {statements}"
         first, later = (
             f"SET LOCAL lock_timeout = {max(1, round(seconds * 1000))}"
             for seconds in (min(self._wait, _TRY_SECONDS), self._wait)

@@ -1,5 +1,6 @@
 """Connections that threads borrow. They keep no state on the server, and never cross a fork."""
 
+import json
 import logging
 import os
 import re
@@ -28,6 +29,8 @@ _DEFAULTS = {  # so that a server that has vanished is noticed within a minute
 }
 _LOOK_EVERY = 0.25  # seconds, for a failure of the pool's own threads
 _ESCAPED = re.compile("\x01([\x01\x02])")
+_IN_JSON = {r"\u0000": r"\u0001\u0001", r"\u0001": r"\u0001\u0002", "\\\\": "\\\\"}
+_JSON_ESCAPE = re.compile("|".join(map(re.escape, _IN_JSON)))
 
 # What the pool warns of reaches the caller as an error, and need not be printed as well.
 logging.getLogger("psycopg.pool").addHandler(logging.NullHandler())
@@ -47,17 +50,26 @@ class _TextDumper(_StringDumper):
 
 
 class _TextLoader(Loader):
-    format = Format.BINARY
-
     def load(self, data: Buffer) -> str:
         text = str(data, "utf-8")
         return _ESCAPED.sub(lambda pair: chr(ord(pair[1]) - 1), text) if "\x01" in text else text
+
+
+class _BinaryTextLoader(_TextLoader):
+    format = Format.BINARY
+
+
+def as_json(value: object) -> str:
+    """Return JSON whose strings are as `text` columns hold them."""
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return _JSON_ESCAPE.sub(lambda found: _IN_JSON[found[0]], text) if r"\u000" in text else text
 
 
 _ADAPTERS = AdaptersMap(psycopg.adapters)
 _ADAPTERS.register_dumper(None, _TextDumper)
 _ADAPTERS.register_dumper(str, _StringDumper)
 _ADAPTERS.register_loader("text", _TextLoader)
+_ADAPTERS.register_loader("text", _BinaryTextLoader)
 
 
 class Connection(psycopg.Connection[Any]):

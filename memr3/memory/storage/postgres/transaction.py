@@ -2,12 +2,11 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from math import inf
-from uuid import UUID
 
 from memr3.core.filters import Filter
 from memr3.core.messages import Message
 from memr3.memory.storage.postgres.link import digest_of, listed
-from memr3.memory.storage.postgres.pool import Connections
+from memr3.memory.storage.postgres.pool import Connections, as_json
 from memr3.memory.storage.postgres.postings import WordIndex, spaced
 from memr3.memory.storage.protocol import (
     PART_BITS,
@@ -32,8 +31,25 @@ _ITS_PASSAGES = f"""FROM passages p WHERE p.user_key = $1 AND p.key
 # OFFSET keeps it a look-up for each passage, which a join that trusts no statistics may not be.
 _NO_VECTOR = """NOT EXISTS (SELECT FROM vectors v
                 WHERE v.user_key = p.user_key AND v.passage = p.key OFFSET 0)"""
-_NEW_USER = """INSERT INTO users (digest, name) SELECT %s, %s
-               WHERE NOT EXISTS (SELECT FROM users WHERE digest = %s) ON CONFLICT DO NOTHING"""
+_NEW_USER = "INSERT INTO users (digest, name) VALUES (%s, %s) ON CONFLICT DO NOTHING"
+_COUNT_PASSAGES = """UPDATE users SET revision = revision + 1, unembedded = unembedded + $2,
+                     unposted = unposted + $2 WHERE key = $1 RETURNING posted_through, unposted"""
+# $3 is the number of messages. Each line of $4 and $5 names its message by its place, from 1.
+_ADD = f"""
+    WITH drawn AS (SELECT ARRAY(SELECT nextval('keys') FROM generate_series(1, $3::int8)) keys),
+    m AS (SELECT (SELECT keys FROM drawn)[place] AS key, * FROM json_to_recordset($4) AS _(
+        place int, digest uuid, instant float8, id text, text text, speaker text, time text,
+        session text, metadata text)),
+    messages AS (INSERT INTO messages SELECT $1, key, coalesce(instant, '-Infinity'),
+        id, text, speaker, time, session, metadata FROM m),
+    ids AS (INSERT INTO ids SELECT $1, digest, key FROM m),
+    passages AS (INSERT INTO passages
+        SELECT $1, ((SELECT keys FROM drawn)[place] << {PART_BITS}) + part,
+            instant, start, stop, tokens, traits, session, speaker, terms
+        FROM json_to_recordset($5) AS _(place int, part int, instant float8, start int, stop int,
+            tokens int, traits int, session text, speaker text, terms text))
+    {_COUNT_PASSAGES}"""
+_CHARACTERS_AT_ONCE = 4_000_000  # of text and metadata, so that a statement's size has a bound
 
 
 class PostgresTransaction(WordIndex):
@@ -51,18 +67,22 @@ class PostgresTransaction(WordIndex):
         "sessionless": _SESSION + " = 0 AND session IS NULL",
         "until": "instant <= {0} AND instant > '-Infinity'",
     }
-    _USER = f"SELECT key, revision, epoch, {ORIGIN} FROM users WHERE digest = %s"
+    USER = f"""SELECT key, revision, epoch, {ORIGIN}, ARRAY(SELECT ARRAY[name, value] FROM settings)
+               FROM users WHERE digest = %s"""
 
     def __init__(self, pool: Connections, wait: float, *, writes: bool) -> None:
         super().__init__(pool, wait, writes=writes)
+        self._settings: dict[str, str] | None = None  # as they came with the latest user
         self._settings_read: dict[str, str | None] = {}
 
     def setting(self, name: str) -> str | None:
-        self._settings_read[name] = value = super().setting(name)
+        value = super().setting(name) if self._settings is None else self._settings.get(name)
+        self._settings_read[name] = value
         return value
 
     def save_setting(self, name: str, value: str) -> None:
         """Writers run side by side, so it fails if the setting changed since this one read it."""
+        self._settings = None
         if not self.rows(
             """INSERT INTO settings VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = $2
                WHERE $3 OR settings.value IN ($2, $4) RETURNING 1""",
@@ -74,19 +94,24 @@ class PostgresTransaction(WordIndex):
         """The server knows its own dead rows."""
 
     def user(self, name: str) -> User | None:
-        query = f"{self._USER} FOR UPDATE" if self.writes else self._USER
-        rows = self.script(query, digest_of(name))
-        return User(rows[0][0], name, *rows[0][1:]) if rows else None
+        rows = self.script(f"{self.USER} FOR UPDATE" if self.writes else self.USER, digest_of(name))
+        return self.as_user(name, rows[0]) if rows else None
+
+    def as_user(self, name: str, row: Row) -> User:
+        """Take in a row of `USER`."""
+        key, revision, epoch, origin, settings = row
+        self._settings = dict(settings)
+        return User(key, name, revision, epoch, origin)
 
     def ensure_user(self, name: str) -> User:
-        script, digest = f"{_NEW_USER}; {self._USER} FOR UPDATE", digest_of(name)
-        while not (rows := self.script(script, digest, name, digest, digest)):
-            pass  # the user was forgotten while this waited for the lock
-        return User(rows[0][0], name, *rows[0][1:])
+        while not (user := self.user(name)):  # again if the user was forgotten meanwhile
+            self.script(_NEW_USER, digest_of(name), name)
+        return user
 
     def lock_all_users(self) -> None:
         """Make all writers wait, those of new users too. Readers go on."""
         self.rows("LOCK TABLE users IN EXCLUSIVE MODE")
+        self._settings = None
 
     def api_keys(self, digest: str | None = None) -> list[ApiKey]:
         if self.writes:
@@ -130,15 +155,28 @@ class PostgresTransaction(WordIndex):
         return self.rows(query, user.key)
 
     def add_messages(self, user: User, messages: Sequence[Message]) -> None:
-        stored = list(map(StoredMessage.of, self._new_keys(len(messages)), messages))
-        rows = (
-            (user.key, key, _sortable(at), id_, text, speaker, time, session, metadata)
-            for key, id_, text, speaker, time, at, session, metadata in stored
-        )
-        self.insert("messages", rows)
-        ids = ((user.key, UUID(digest_of(message.id)), message.key) for message in stored)
-        self.insert("ids", ids)
-        self.index(user, stored)
+        some: list[StoredMessage] = []
+        size = 0
+        for left, message in zip(reversed(range(len(messages))), messages, strict=True):
+            some.append(one := StoredMessage.of(len(some) + 1, message))
+            size += len(one.text) + len(one.metadata or "")
+            if size > _CHARACTERS_AT_ONCE or not left:
+                self._add(user, some)
+                some, size = [], 0
+
+    def _add(self, user: User, messages: Sequence[StoredMessage]) -> None:
+        """One statement draws the keys and fills three tables. Until then, a key is a place."""
+        rows, passages = [], []
+        for place, id_, text, speaker, time, at, session, metadata in messages:
+            shared = {"place": place, "instant": at, "speaker": speaker, "session": session}
+            own = {"id": id_, "text": text, "time": time, "metadata": metadata}
+            rows.append({"digest": digest_of(id_), **shared, **own})
+            for part, start, stop, tokens, traits, terms in passages_of(text):
+                span = {"part": part, "start": start, "stop": stop, "terms": spaced(terms)}
+                passages.append({"tokens": tokens, "traits": traits, **shared, **span})
+        values = user.key, len(passages), len(rows), as_json(rows), as_json(passages)
+        [(_, unposted)] = self.rows(_ADD, *values)
+        self.note_unposted(user, unposted)
 
     def delete_messages(self, user: User, keys: Collection[int]) -> None:
         self.drop_derived(user, keys)
@@ -154,11 +192,7 @@ class PostgresTransaction(WordIndex):
             for part, *figures, terms in passages_of(m.text)
         ]
         self.insert("passages", rows)
-        [(through, unposted)] = self.rows(
-            """UPDATE users SET revision = revision + 1, unembedded = unembedded + $2,
-               unposted = unposted + $2 WHERE key = $1 RETURNING posted_through, unposted""",
-            *(user.key, len(rows)),
-        )
+        [(through, unposted)] = self.rows(_COUNT_PASSAGES, user.key, len(rows))
         if earlier := [(key, row[-1]) for row in rows if (key := row[1]) <= through]:
             self.post(user, earlier)
         self.note_unposted(user, unposted)
@@ -204,22 +238,18 @@ class PostgresTransaction(WordIndex):
         free = {key for (key,) in rows}
         return [key for key in passages if key in free]
 
-    def add_vectors(self, user: User, vectors: Mapping[int, bytes]) -> None:
+    def add_vectors(
+        self, user: User, vectors: Mapping[int, bytes], token_keys: Mapping[int, bytes]
+    ) -> None:
         self.rows(
             """WITH new AS (INSERT INTO vectors SELECT $1, * FROM unnest($2::int8[], $3::bytea[])
                             ON CONFLICT DO NOTHING RETURNING 1),
+               keys AS (INSERT INTO token_keys SELECT $1, * FROM unnest($4::int8[], $5::bytea[])
+                        ON CONFLICT DO NOTHING),
                done AS (DELETE FROM claims WHERE user_key = $1 AND passage = ANY($2))
                UPDATE users SET revision = revision + 1,
                unembedded = unembedded - (SELECT count(*) FROM new) WHERE key = $1""",
-            *(user.key, [*vectors], list(vectors.values())),
-        )
-
-    def add_token_keys(self, user: User, keys: Mapping[int, bytes]) -> None:
-        self.rows(
-            """WITH new AS (INSERT INTO token_keys SELECT $1, * FROM unnest($2::int8[], $3::bytea[])
-                            ON CONFLICT DO NOTHING)
-               UPDATE users SET revision = revision + 1 WHERE key = $1""",
-            *(user.key, [*keys], list(keys.values())),
+            *(user.key, [*vectors], [*vectors.values()], [*token_keys], [*token_keys.values()]),
         )
 
     def drop_vectors(self) -> None:

@@ -210,14 +210,13 @@ class SqliteTransaction(SqlTransaction):
         """All of them: on one machine, one worker already uses every core."""
         return list(passages)
 
-    def add_vectors(self, user: User, vectors: Mapping[int, bytes]) -> None:
+    def add_vectors(
+        self, user: User, vectors: Mapping[int, bytes], token_keys: Mapping[int, bytes]
+    ) -> None:
         self.db.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", vectors.items())
+        self.db.executemany("INSERT OR IGNORE INTO token_keys VALUES (?, ?)", token_keys.items())
         self.mark_changed(user)
         self.note_embedded(self.embedded_through())
-
-    def add_token_keys(self, user: User, keys: Mapping[int, bytes]) -> None:
-        self.db.executemany("INSERT OR IGNORE INTO token_keys VALUES (?, ?)", keys.items())
-        self.mark_changed(user)
 
     def drop_vectors(self) -> None:
         self.db.execute("DELETE FROM vectors")
