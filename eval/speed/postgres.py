@@ -148,6 +148,14 @@ def _take_turns(kind, urls, folder, turns):
         chat.add(user, said)
 
 
+def _count_turns(*arguments):
+    from tests.support.postgres import counting
+
+    with counting() as counts:
+        _take_turns(*arguments)
+    return counts
+
+
 def _fill(server, chats, data):
     """Each user has a copy of the conversation. mem0 gets an index on the user, which it lacks."""
     from psycopg import connect
@@ -198,11 +206,15 @@ def chat_turns():
         spawn = get_context("spawn")
         workers = [stack.enter_context(ProcessPoolExecutor(1, spawn)) for _ in range(2)]
         seconds = {kind: [] for kind in kinds}
-        for number in range(rounds):
-            turns = [
+
+        def turns_of(number):
+            return [
                 (user, asked[n % len(asked)], [_said(said, 2 * n + i) for i in range(2)])
                 for n, user in enumerate(users, number * len(users))
             ]
+
+        for number in range(rounds):
+            turns = turns_of(number)
             for kind in kinds:
                 start = time.perf_counter()
                 jobs = [
@@ -212,10 +224,16 @@ def chat_turns():
                 for job in jobs:
                     job.result()
                 seconds[kind].append(time.perf_counter() - start)
+        turns = turns_of(rounds)[rounds % 2 :: 2]
+        sent = workers[0].submit(_count_turns, OurChat, urls, folder, turns).result()
     print(f"\n{len(users)} users, {count:,} messages.\n")
     print("| Store | Chat turns a second | All-evidence at 1,280 tokens |\n|---|--:|--:|")
     for label, kind, share in zip(("memr3", "mem0"), kinds, evidence, strict=True):
         print(f"| {label} | {len(users) / np.median(seconds[kind][2:]):.1f} | {share} |")
+    print(
+        f"\nA turn of memr3 sends {sent['statements'] / len(turns):.1f} statements besides BEGIN, "
+        f"SET and COMMIT, in {sent['trips'] / len(turns):.1f} round trips."
+    )
     print("\nBytes a message:", ", ".join(f"{t} {size // count:,}" for t, size in sizes.items()))
 
 

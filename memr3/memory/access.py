@@ -31,9 +31,9 @@ from memr3.text import words
 T = TypeVar("T")
 
 _CACHE_BYTES = 1_000_000_000
-# A cache does most of its loading in its first views, so it is weighed after each of those. Later,
+# A cache does most of its loading in its first views, so it is weighed after some of those. Later,
 # weighing gets this share of the time that the user's views take.
-_FIRST_VIEWS, _WEIGHING_SHARE = 8, 0.03
+_FIRST_VIEWS, _WEIGHING_SHARE = (1, 2, 4, 8), 0.03
 _SAMPLE = 16  # items that stand for a large container when it is weighed
 
 
@@ -185,7 +185,7 @@ class Access:
                 yield cache
             finally:
                 cache.until_weighing -= (end := time.perf_counter()) - start
-                if cache.views <= _FIRST_VIEWS or cache.until_weighing <= 0:
+                if cache.views in _FIRST_VIEWS or cache.until_weighing <= 0:
                     self._note_size(name, cache, _size_of(cache.parts))
                     cache.until_weighing = (time.perf_counter() - end) / _WEIGHING_SHARE
 

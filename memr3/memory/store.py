@@ -288,7 +288,9 @@ class Memory:
         """For evaluation: this store's layers over another search of the same messages."""
         stack = copy(self._stack)
         stack.strengthens = False  # or a figure would depend on the order of the questions
-        return stack.search(Search.of(request), lambda wider: base(wider.request))
+        search = Search.of(request)
+        self._access.view(search.user, lambda _: None)  # which `base` does not bring up to date
+        return stack.search(search, lambda wider: base(wider.request))
 
     @hands_out
     def messages(

@@ -47,10 +47,7 @@ class Stack:
         if not (self.layers or self.days or extra_hits.asks_for_last_tool(request.query)):
             # A user who had no facts is searched first, which also shows whether that still holds.
             plain = None if self.access.may_have(search.user, FACT) else messages(search)
-            facts = partial(self._facts, search)
-            if not (
-                self.access.may_have(search.user, FACT) and self.access.view(search.user, facts)
-            ):
+            if not self._finds_facts(search):
                 return messages(search) if plain is None else plain
         wider = replace(request, k=max(2 * request.k, _LEAST_REORDERED))
         layered = partial(self._layered, search, messages(replace(search, request=wider)))
@@ -90,6 +87,11 @@ class Stack:
         rest = [rescale(hit, left) for hit in hits if hit.id not in added]
         # What an earlier round took still weighs on the scores, as in the message search.
         return best_first(hit for hit in (*added.values(), *rest) if hit.id not in request.exclude)
+
+    def _finds_facts(self, search: Search) -> bool:
+        if not self.access.may_have(search.user, FACT):
+            return False
+        return bool(self.access.view(search.user, partial(self._facts, search)))
 
     def _facts(self, search: Search, view: UserView) -> list[Snippet]:
         """Within a filter, the facts are those that its messages state. Time is a fact's own."""

@@ -10,6 +10,7 @@ import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from datetime import datetime
 from itertools import count
 from urllib.parse import parse_qsl
 
@@ -24,8 +25,8 @@ from memr3.memory.storage import open_storage
 from memr3.memory.storage.postgres import schema
 from memr3.memory.storage.postgres.address import read_address
 from memr3.memory.storage.postgres.pool import Connections
-from memr3.memory.storage.protocol import CannotWriteError
-from tests.support.postgres import PASSWORD, Postgres, free_port
+from memr3.memory.storage.protocol import PART_BITS, CannotWriteError
+from tests.support.postgres import PASSWORD, Postgres, counting, free_port
 from tests.support.stores import PATIENCE, Child, HashEmbeddings, chat, fork, ids, write_export
 
 pytestmark = pytest.mark.engines
@@ -78,6 +79,51 @@ def test_it_works_through_pgbouncer_in_transaction_mode(server, url, tmp_path):
             assert memory.import_file(write_export(tmp_path / "a.jsonl", chat(300))).added == 300
             assert memory.index(rebuild=True) == 344
             memory.purge()
+
+
+def test_a_chat_turn_takes_ten_statements_and_embeds_each_message_once(url):
+    def turn(memory, n):
+        memory.search(f"weather t{n}x0w", user="ana")
+        said = zip(chat(2, tag=f"t{n}x"), ["user", "assistant"], strict=True)
+        memory.add([one | {"speaker": speaker} for one, speaker in said], user="ana")
+
+    model = HashEmbeddings()
+    with Memory(url, embeddings=model) as ours, Memory(url, embeddings=model) as theirs:
+        ours.add(chat(50), user="ana")
+        for n, memory in enumerate([ours, theirs] * 2):
+            turn(memory, n)
+        with counting() as sent:
+            turn(ours, 4)
+        assert sent == {"statements": 10, "trips": 14}
+        assert first(theirs, "t4x1w", user="ana") == ["t4x1"]
+        assert len(model.seen) == len(set(model.seen)) == 60
+
+
+def test_the_latest_rows_are_those_that_queries_give(url):
+    odd = "a\0b\1 \\u0000 \\\0 \" é {,} NULL"
+    at = datetime.fromisoformat("2024-01-01T01:02:03.456789+09:00")
+    texts = [odd, "Long. " * 4000, "Plain.", odd * 30, *"abcdefgh"]
+    with closing(open_storage(f"{url}&options=-cextra_float_digits%3D-5")) as storage:
+        for n, text in enumerate(texts):
+            with storage.write() as tx:
+                user = tx.ensure_user(odd)
+                tx.add_messages(user, [Message(text, f"{odd}{n}", odd, at if n % 2 else None, odd)])
+                keys = [key for key, *_ in tx.passage_features(user, 0, 999)]
+                tx.add_vectors(user, {keys[-1]: b"\0v"} if n % 3 else {}, {})
+                tx.save_marks(user, "names", {odd: odd})
+                tx.save_setting(odd, odd)
+            with storage.read() as plain, storage.read() as ahead:
+                assert ahead.user_to_view(odd) == user._replace(revision=2 * n + 2)
+                assert ahead.setting(odd) == odd and ahead.marks(user, "names") == {odd: odd}
+                assert ahead.passages(user, keys[-1:])[0].message.text == text
+                for some in (keys[-count:] for count in (1, 2, 8, 9)):
+                    for name, *given in [
+                        *[(name, some[0] - 1, 8) for name in ("passage_features", "vectors")],
+                        *[(name, some) for name in ("terms", "unembedded", "passages")],
+                        ("messages_by_key", {key >> PART_BITS for key in some}),
+                    ]:
+                        ours, theirs = (getattr(one, name)(user, *given) for one in (ahead, plain))
+                        assert ours == theirs
 
 
 def test_the_command_takes_a_url_and_never_prints_its_password(url, tmp_path, capsys):

@@ -2,14 +2,17 @@
 
 import itertools
 import os
+import re
 import shutil
 import signal
 import socket
 import subprocess
 import tempfile
 import time
+from collections import Counter
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import psycopg
 
@@ -21,6 +24,27 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+@contextmanager
+def counting():
+    """Count this process's "trips" to a server, and its "statements" but BEGIN, SET and COMMIT."""
+    counts = Counter()
+
+    def counted(kind, name):
+        def call(self, query="", *values, **options):
+            text = query.decode() if isinstance(query, bytes) else str(query)
+            parts = filter(None, map(str.strip, text.split(";")))
+            counts["statements"] += sum(not re.match("BEGIN|SET|COMMIT", part) for part in parts)
+            counts["trips"] += 1
+            return real(self, *[query][: bool(query)], *values, **options)
+
+        real = getattr(kind, name)
+        return patch.object(kind, name, call)
+
+    cursor, connection = psycopg.Cursor, psycopg.Connection
+    with counted(cursor, "execute"), counted(cursor, "copy"), counted(connection, "commit"):
+        yield counts
 
 
 class Postgres:

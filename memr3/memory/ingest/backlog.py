@@ -150,9 +150,8 @@ def _embed_batch(storage: Storage, embedder: Embedder, read: Pending, wait: floa
     texts = read.texts
     vectors, token_keys = embedder.documents(list(texts.values()))
     with storage.write(wait) as tx:
-        if not (
-            (user := tx.user(read.user.name)) and embedder.accepts(tx, model, vectors.shape[1])
-        ):
+        user = tx.user(read.user.name)
+        if not (user and embedder.accepts(tx, model, vectors.shape[1])):
             return 0
         # If the user has changed since, some may be forgotten, corrected or embedded.
         still = texts if user == read.user else _texts(tx, embedder, user, [*texts])
