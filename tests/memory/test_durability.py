@@ -14,6 +14,7 @@ import pytest
 
 from memr3 import Memory
 from memr3.core.errors import InputError, StoreError
+from memr3.memory.storage.sqlite import erasure
 from tests.support.stores import Child, HashEmbeddings, chat, fork, ids, sql, traces, write_export
 
 NOBODY = 65534
@@ -70,8 +71,13 @@ def test_kill_9_at_random_moments(tmp_path):
         assert sql(path, "PRAGMA integrity_check") == [("ok",)]
 
 
-@pytest.mark.parametrize("statement", ["optimize", "VACUUM", "UPDATE settings", "wal_checkpoint"])
-def test_an_erasure_killed_at_each_step_ends_on_reopening(path, statement):
+@pytest.mark.parametrize(
+    "statement", ["'merge'", "VACUUM", "INTO main.messages", "'rewritten ", "wal_checkpoint"]
+)
+def test_an_erasure_killed_at_each_step_ends_on_reopening(path, statement, monkeypatch):
+    if "main." in statement:
+        monkeypatch.setattr(erasure, "_SMALL_FILE", 0)
+
     def forget_and_die():
         memory = opened(path)
         memory.add(chat(50) + SECRETS)

@@ -6,7 +6,7 @@ import pytest
 
 from memr3 import Memory
 from memr3.core.errors import InputError, StoreError
-from memr3.memory.storage.sqlite import engine
+from memr3.memory.storage.sqlite import engine, erasure
 from memr3.text import words
 from tests.support.stores import LONG, HashEmbeddings, chat, ids, sql, traces
 
@@ -19,6 +19,20 @@ SECRET = {
     "metadata": {"note": "metaqzv"},
 }
 TRACES = ["idqzxj", "wyjibo", "鱻", "vrenqa", "clinicqj", "metaqzv"]
+
+
+@pytest.fixture
+def in_steps(monkeypatch):
+    """Erase as in a large file."""
+    monkeypatch.setattr(erasure, "_SMALL_FILE", 0)
+    monkeypatch.setattr(erasure, "_PAGES_AT_ONCE", 5)
+    monkeypatch.setattr(erasure, "_PAUSE", 0)
+
+
+@pytest.fixture(params=["at once", "in steps"])
+def either_way(request):
+    if request.param == "in steps":
+        request.getfixturevalue("in_steps")
 
 
 @pytest.mark.parametrize(
@@ -73,7 +87,7 @@ def test_a_passage_stands_for_its_message_unless_a_message_has_that_id(memory):
 
 
 @pytest.mark.parametrize("target", [{"ids": "idqzxj"}, {"session": "clinicqj"}])
-def test_forgotten_text_leaves_the_bytes_while_others_have_the_store_open(path, target):
+def test_forgotten_text_leaves_the_bytes_while_others_have_the_store_open(path, target, either_way):
     with (
         Memory(path, embeddings=HashEmbeddings()) as memory,
         Memory(path, embeddings=None) as other,
@@ -91,7 +105,7 @@ def test_forgotten_text_leaves_the_bytes_while_others_have_the_store_open(path, 
     assert sql(path, "SELECT count(*) FROM vectors") == [(700,)]
 
 
-def test_no_trace_is_left_at_any_point_of_a_random_history(memory, path):
+def test_no_trace_is_left_at_any_point_of_a_random_history(memory, path, either_way):
     rng, held = random.Random(7), []
     for _ in range(12):
         new = ["".join(rng.choices("bcdfghjkmpqvwxz", k=12)) for _ in range(rng.randint(1, 80))]
@@ -104,7 +118,58 @@ def test_no_trace_is_left_at_any_point_of_a_random_history(memory, path):
     assert ids(memory.messages()) == held
 
 
-def test_a_forgotten_users_name_goes_too_and_can_start_again(memory, path):
+def test_others_write_between_the_steps_of_an_erasure(path, in_steps, monkeypatch):
+    rng, step, added = random.Random(3), erasure._step, []
+
+    def step_after_adds(*arguments):
+        for _ in range(rng.choice([0, 1, 3])):
+            added.extend(other.add(f"Guest {len(added)}.", user="bo").ids)
+        return step(*arguments)
+
+    words = ["".join(rng.choices("bcdfghjkmpqvwxz", k=12)) for _ in range(3000)]
+    with Memory(path, embeddings=None) as memory, Memory(path, embeddings=None) as other:
+        memory.add({"id": word, "text": f"{word} " * rng.randint(1, 9)} for word in words)
+        monkeypatch.setattr(erasure, "_step", step_after_adds)
+        for gone in words[:1200:3], words[1:1200:3]:
+            memory.forget(ids=gone)
+            assert traces(path, *(word[4:] for word in gone)) == []
+        assert len(memory.messages()) == 2200 and ids(other.search(words[2], k=1)) == [words[2]]
+        assert len(added) > 20 and ids(memory.messages(user="bo")) == added
+        assert sql(path, "PRAGMA integrity_check") == [("ok",)]
+        sql(path, "INSERT INTO words (words) VALUES ('integrity-check')")
+        assert sql(path, "PRAGMA freelist_count") != [(0,)]
+        memory.purge()
+        assert sql(path, "PRAGMA freelist_count") == [(0,)]
+
+
+def test_pages_that_an_earlier_release_freed_are_erased_too(path, in_steps):
+    with Memory(path, embeddings=None) as memory:
+        memory.add([*chat(1000), SECRET])
+    with closing(sqlite3.connect(path)) as db:
+        db.executescript(
+            """PRAGMA secure_delete = OFF; DELETE FROM settings WHERE name = 'zeroed';
+               INSERT INTO vectors VALUES (0, replace(hex(zeroblob(9000)), '00', 'wyjibo'));
+               DELETE FROM vectors"""
+        )
+    with Memory(path, embeddings=None) as memory:
+        memory.forget(ids="idqzxj")
+        assert traces(path, *TRACES) == []
+
+
+def test_no_term_stays_in_a_word_index_that_has_shrunk(memory, path):
+    """FTS5's levels outlast their segments, and a merge into a middle one keeps deleted terms."""
+    rng = random.Random(1)
+    for size in 900, 1, 1, 1:
+        words = ["".join(rng.choices("bcdfghjkmpqvwxz", k=12)) for _ in range(size)]
+        memory.add([{"id": word, "text": word} for word in words])
+        for word in words[1:4]:
+            memory.forget(ids=word)
+        memory.add("Stays.")
+        memory.forget(ids=words)
+        assert traces(path, *(word[4:] for word in words)) == []
+
+
+def test_a_forgotten_users_name_goes_too_and_can_start_again(memory, path, either_way):
     memory.add(SECRET, user="zyxqura")
     memory.search("code", user="zyxqura")
     memory.forget(user="zyxqura")

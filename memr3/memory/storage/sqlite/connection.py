@@ -19,7 +19,7 @@ _READ = ("BEGIN", "PRAGMA schema_version")  # the second takes the snapshot
 _WRITE = ("BEGIN IMMEDIATE",)
 _EMPTY_LOG = "PRAGMA wal_checkpoint(TRUNCATE)"
 _SETUP = f"""PRAGMA cache_size = -65536; PRAGMA journal_size_limit = 67108864;
-             PRAGMA busy_timeout = {files.TRY_SECONDS * 1000:.0f}"""
+             PRAGMA secure_delete = ON; PRAGMA busy_timeout = {files.TRY_SECONDS * 1000:.0f}"""
 _PAUSE = 0.005  # seconds between tries
 _LONGEST_TRY = 1.5  # seconds; a fork waits longer
 
@@ -48,6 +48,10 @@ class Database:
         if not self.writable:
             raise errors.read_only(self.name)
         return self._transaction(_WRITE, wait)
+
+    def long_write(self, wait: float) -> AbstractContextManager[SqliteTransaction]:
+        """Like `write`, but other threads need not wait for the checkpoint that ends its commit."""
+        return self._transaction(_WRITE, wait, keeps_turn=False)
 
     def mend(self) -> AbstractContextManager[SqliteTransaction]:
         """A write that changes no content. A read-only store gets it in a copy in RAM."""
@@ -93,20 +97,24 @@ class Database:
         begin: tuple[str, ...],
         wait: float,
         lender: SqlitePool | SharedConnection | None = None,
+        *,
+        keeps_turn: bool = True,
     ) -> Iterator[SqliteTransaction]:
         """Between tries no connection is held, so a fork or a close need not wait."""
         deadline, writes = time.monotonic() + wait, begin != _READ
         try:
             while True:
                 left = max(0.0, deadline - time.monotonic())
-                with ExitStack() as undo:
-                    if not writes or self._take_turn(undo, min(left, _LONGEST_TRY)):
+                with ExitStack() as turn, ExitStack() as undo:
+                    if not writes or self._take_turn(turn, min(left, _LONGEST_TRY)):
                         db = undo.enter_context((lender or self._current()).borrowed())
                         if db.in_transaction:  # in RAM, a read from an import's progress function
                             yield SqliteTransaction(db)
                             return
                         undo.callback(db.rollback)
                         if _began(db, begin):
+                            if not keeps_turn:
+                                turn.close()
                             yield SqliteTransaction(db)
                             if db.is_inherited:
                                 raise errors.forked_in_use()

@@ -5,12 +5,10 @@ from pathlib import Path
 
 from memr3.core.errors import StoreError
 from memr3.memory.storage.protocol import LONG_WAIT, CannotWriteError, DamagedError
-from memr3.memory.storage.sqlite import repair, schema
+from memr3.memory.storage.sqlite import erasure, repair, schema
 from memr3.memory.storage.sqlite.connection import Database
-from memr3.memory.storage.sqlite.transaction import ERASURE, LATER
 
 _WAIT_FOR_READERS = 30.0  # seconds
-_REWRITTEN = "rewritten "  # in front of the `ERASURE` mark once only the log is left to do
 
 
 class SqliteStorage(Database):
@@ -25,7 +23,7 @@ class SqliteStorage(Database):
             raise
 
     def erase(self, *, purging: bool = False) -> None:
-        self._erase(LONG_WAIT, _WAIT_FOR_READERS, only_if_due=False)
+        erasure.erase(self, LONG_WAIT, _WAIT_FOR_READERS, only_if_due=False, whole=purging)
 
     def rebuild_index(self) -> None:
         repair.rebuild(self)
@@ -50,27 +48,4 @@ class SqliteStorage(Database):
     def _erase_if_free(self) -> None:
         """Finish an erasure that was cut short, unless that would mean waiting."""
         with suppress(CannotWriteError, DamagedError):
-            self._erase(0, 0, only_if_due=True)
-
-    def _erase(self, wait: float, wait_for_readers: float, *, only_if_due: bool) -> None:
-        """Get deleted text out of FTS5's segments, free pages, live pages' slack and the log.
-
-        The mark stays until all four are clean, so the work is finished later if this process
-        dies. Only VACUUM reaches the slack, so writers wait for it.
-        """
-        with self.read() as snapshot:
-            seen = snapshot.setting(ERASURE)
-        if seen is None or (only_if_due and seen.startswith(LATER)):
-            return
-        # Each step changes only the mark that it saw: a later deletion needs all the steps again.
-        if not seen.startswith(_REWRITTEN):
-            with self.write(wait) as tx:
-                tx.rows("INSERT INTO words (words) VALUES ('optimize')")
-            self.run("VACUUM", wait)
-            with self.write(wait) as tx:
-                query = "UPDATE settings SET value = $1 WHERE name = $2 AND value = $3"
-                tx.rows(query, _REWRITTEN + seen, ERASURE, seen)
-            seen = _REWRITTEN + seen
-        self.empty_log(wait_for_readers)
-        with self.write(wait) as tx:
-            tx.rows("DELETE FROM settings WHERE name = $1 AND value = $2", ERASURE, seen)
+            erasure.erase(self, 0, 0, only_if_due=True, whole=False)

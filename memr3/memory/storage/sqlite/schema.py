@@ -5,7 +5,9 @@ from contextlib import closing
 from functools import cache
 
 from memr3.core.errors import StoreError
-from memr3.memory.storage.sqlite.transaction import SqliteTransaction
+from memr3.memory.storage.sqlite import files
+from memr3.memory.storage.sqlite.pool import SqliteConnection
+from memr3.memory.storage.sqlite.transaction import WHOLE, ZEROED, SqliteTransaction
 from memr3.ranking.passages import index_version
 
 APPLICATION_ID = 0x6D723321  # "mr3!" in the file's header
@@ -145,7 +147,7 @@ def version_of(db: sqlite3.Connection, name: str) -> int:
     return version
 
 
-def migrate(db: sqlite3.Connection, name: str) -> None:
+def migrate(db: SqliteConnection, name: str) -> None:
     version = version_of(db, name)  # read again, since another process may have been quicker
     for script in MIGRATIONS[version:]:
         for statement in script.split(";\n"):  # `executescript` would commit
@@ -154,6 +156,7 @@ def migrate(db: sqlite3.Connection, name: str) -> None:
         SqliteTransaction(db).move_keys_out_of_settings()
     if version == 0:
         db.execute("INSERT INTO settings VALUES ('index', ?)", [index_version()])
+        db.execute("INSERT INTO settings VALUES (?, ?)", [ZEROED, WHOLE])
     db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
@@ -161,7 +164,7 @@ def migrate(db: sqlite3.Connection, name: str) -> None:
 @cache
 def objects() -> dict[str, tuple[str, str]]:
     """The table and the SQL of everything in a sound store, by name, in the order made."""
-    with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
+    with closing(files.connect(None)) as db:
         migrate(db, ":memory:")
         rows = db.execute("SELECT name, tbl_name, sql FROM sqlite_master WHERE sql NOT NULL")
         return {name: (table, sql) for name, table, sql in rows}

@@ -2,7 +2,6 @@
 
 import json
 import re
-import sqlite3
 import uuid
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -26,11 +25,15 @@ from memr3.memory.storage.protocol import (
     passage_range,
 )
 from memr3.memory.storage.sql import Clause, Row, SqlTransaction
+from memr3.memory.storage.sqlite.pool import SqliteConnection
 from memr3.ranking.passages import passages_of
 
 # A setting that is saved with each deletion, and stays until the text has left the file's bytes.
 ERASURE = "unscrubbed"
 LATER = "later "  # in front of its value while no deletion asks for erasure at once
+# A setting that is there if each page that was ever freed has been overwritten. Its value tells how
+# the file was last rewritten.
+ZEROED, WHOLE = "zeroed", "whole"
 
 _MOST_PARAMETERS = 2000
 _OF_PASSAGES = """(SELECT user, key AS passage, {column} FROM passages
@@ -50,7 +53,7 @@ class SqliteTransaction(SqlTransaction):
     TOKEN_KEYS = _OF_PASSAGES.format(column="keys", table="token_keys")
     STRENGTHS = "(SELECT user, s.* FROM strengths s CROSS JOIN messages ON key = message)"
 
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: SqliteConnection) -> None:
         self.db = db
 
     def rows(self, query: str, *values: object) -> list[Row]:
