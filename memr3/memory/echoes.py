@@ -41,15 +41,17 @@ def repeating(
 ) -> list[StoredMessage]:
     """Return the later replies that repeat a source, or the part that `correction` changes."""
     said = {one: key_terms(one.text) for one in sources[-_MOST_SOURCES:]}
-    postings = snapshot.postings(user, {term for terms in said.values() for term in terms})
+    wanted = {term for terms in said.values() for term in terms}
+    latest = snapshot.latest_holders(user, wanted, _MOST_HOLDERS)
+    # Of two common terms, the rarer is the one whose latest holders reach further back.
+    rarity = {t: (len(keys), int(keys[0]), t) for t, keys in latest.items() if len(keys) > 1}
     holders: dict[StoredMessage, set[int]] = {}
     for source, terms in said.items():
-        shared = sorted((len(postings[t]), t) for t in set(terms) if len(postings[t]) > 1)
-        latest = (sorted(postings[t].tolist())[-_MOST_HOLDERS:] for _, t in shared[:_RAREST_TERMS])
-        holders[source] = {key >> PART_BITS for keys in latest for key in keys}
+        rarest = sorted(rarity.keys() & terms, key=rarity.__getitem__)[:_RAREST_TERMS]
+        holders[source] = {key for t in rarest for key in (latest[t] >> PART_BITS).tolist()}
     others = set[int]().union(*holders.values()) - {one.key for one in sources}
     read = snippets.by_key(snapshot, user, sorted(others))
-    replies = {m.key: (m, key_terms(m.text)) for m in read if _is_reply(snippets.as_snippet(m))}
+    replies = {m.key: (m, key_terms(m.text)) for m in read if _is_reply(m)}
     found = set()
     for source, terms in said.items():
         changed = set(terms).difference(key_terms(correction or ""))
@@ -119,8 +121,9 @@ def _links(snapshot: Snapshot, user: User) -> list[_Link]:
     ]
 
 
-def _is_reply(message: Snippet) -> bool:
-    return message.metadata.get("role", message.speaker) in ("assistant", "tool")
+def _is_reply(message: Snippet | StoredMessage) -> bool:
+    metadata = message.metadata if isinstance(message, Snippet) else snippets.metadata_of(message)
+    return metadata.get("role", message.speaker) in ("assistant", "tool")
 
 
 def _repeats(source: list[str], reply: list[str]) -> bool:

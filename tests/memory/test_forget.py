@@ -156,17 +156,16 @@ def test_pages_that_an_earlier_release_freed_are_erased_too(path, in_steps):
         assert traces(path, *TRACES) == []
 
 
-def test_no_term_stays_in_a_word_index_that_has_shrunk(memory, path):
-    """FTS5's levels outlast their segments, and a merge into a middle one keeps deleted terms."""
+def test_no_term_outlasts_a_merge_into_a_middle_level(memory, path, in_steps):
+    """FTS5 makes one when a new segment is as large as the old ones."""
     rng = random.Random(1)
-    for size in 900, 1, 1, 1:
-        words = ["".join(rng.choices("bcdfghjkmpqvwxz", k=12)) for _ in range(size)]
-        memory.add([{"id": word, "text": word} for word in words])
-        for word in words[1:4]:
-            memory.forget(ids=word)
-        memory.add("Stays.")
-        memory.forget(ids=words)
-        assert traces(path, *(word[4:] for word in words)) == []
+    words = ["".join(rng.choices("bcdfghjkmpqvwxz", k=40)) for _ in range(2500)]
+    memory.add([{"id": word, "text": word} for word in words[:500]])
+    for word in words[:3]:
+        memory.forget(ids=word)
+    memory.add([{"id": word, "text": word} for word in words[500:2500]])
+    memory.forget(ids=words[500:2500:3])
+    assert traces(path, *(word[9:] for word in words[500:2500:3])) == []
 
 
 def test_a_forgotten_users_name_goes_too_and_can_start_again(memory, path, either_way):

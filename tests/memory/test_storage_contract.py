@@ -292,6 +292,15 @@ def test_vectors_and_the_backlog(storage):
     assert read(storage, "backlog")["ana"] == [a, b, c]
 
 
+def test_the_latest_holders_of_a_term(storage):
+    ana, keys = add(storage, "ana", "owl", "owl owl", "hen", "owl hen")
+    add(storage, "bo", "owl")
+    found = read(storage, "latest_holders", ana, ["owl", "hen", "fox"], 2)
+    _, b, c, d = whole(*keys)
+    expected = {"owl": [b, d], "hen": [c, d], "fox": []}
+    assert {term: its.tolist() for term, its in found.items()} == expected
+
+
 def test_token_keys_go_with_their_vector(storage):
     ana, keys = add(storage, "ana", "one", "two", "three", "four", "five")
     bo, _ = add(storage, "bo", "six")

@@ -231,6 +231,9 @@ class Snapshot(Protocol):
     def postings(self, user: User, terms: Collection[str]) -> dict[str, Keys]:
         """For every term, a passage's key for each time that it occurs there, in any order."""
 
+    def latest_holders(self, user: User, terms: Collection[str], most: int) -> dict[str, Keys]:
+        """For every term, the `most` latest passages that have it, ascending."""
+
     def terms(self, user: User, passages: Collection[int]) -> dict[int, list[str]]: ...
 
     def vocabulary(self, user: User) -> list[str]:

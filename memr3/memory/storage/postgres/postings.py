@@ -35,6 +35,9 @@ class WordIndex(Link):
                     found[term].append(keys)
         return {term: _unpacked(b"".join(parts)) for term, parts in found.items()}
 
+    def latest_holders(self, user: User, terms: Collection[str], most: int) -> dict[str, Keys]:
+        return {term: np.unique(keys)[-most:] for term, keys in self.postings(user, terms).items()}
+
     def terms(self, user: User, passages: Collection[int]) -> dict[int, list[str]]:
         query = "SELECT key, terms FROM passages WHERE user_key = $1 AND key = ANY($2)"
         return {key: terms.split() for key, terms in self.rows(query, user.key, [*passages])}

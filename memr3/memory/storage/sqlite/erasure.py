@@ -93,8 +93,8 @@ def _merge_segments(database: Database, wait: float) -> None:
             before = tx.db.total_changes
             tx.rows(command, "merge", pages)
             if tx.db.total_changes - before < _PAGES_AT_ONCE:
-                # FTS5 keeps deleted terms unless it merges into its last level. In its record of
-                # the levels, an empty one is two zeros.
+                # A merge in steps may keep a deleted term, unless it is into FTS5's last level. In
+                # the record of the levels, an empty one is two zeros.
                 if tx.value("SELECT block FROM words_data WHERE id = 10").endswith(b"\0\0"):
                     tx.rows("INSERT INTO words (words) VALUES ('rebuild')")
                 return
@@ -112,6 +112,7 @@ def _refill(tx: SqliteTransaction, table: str) -> None:
     """
     tx.db.execute("ATTACH '' AS spare")
     try:
+        tx.db.execute("PRAGMA spare.cache_size = -65536")
         for its_table, sql in schema.objects().values():
             if its_table == table:
                 tx.db.execute(re.sub(r"CREATE \w+ ", r"\g<0>spare.", sql, count=1))

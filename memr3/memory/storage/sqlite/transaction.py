@@ -191,6 +191,9 @@ class SqliteTransaction(SqlTransaction):
         query = "SELECT group_concat(doc) FROM postings WHERE term = $1"
         return {term: self._keys(query, _prefix(user) + term) for term in terms}
 
+    def latest_holders(self, user: User, terms: Collection[str], most: int) -> dict[str, Keys]:
+        return {term: self._matches(user, [term], "DESC", most) for term in terms}
+
     def terms(self, user: User, passages: Collection[int]) -> dict[int, list[str]]:
         query = """SELECT key, terms FROM passages CROSS JOIN words ON words.rowid = key
                    WHERE user = $1 AND key = ANY($2)"""
@@ -204,10 +207,13 @@ class SqliteTransaction(SqlTransaction):
         return str(found).split(" ") if found else []
 
     def phrase(self, user: User, terms: Sequence[str], limit: int | None = None) -> Keys:
+        return self._matches(user, terms, "ASC", limit or -1)
+
+    def _matches(self, user: User, terms: Sequence[str], order: str, limit: int) -> Keys:
         phrase = " ".join(_prefix(user) + term for term in terms).replace('"', '""')
-        query = """SELECT group_concat(rowid) FROM
-                   (SELECT rowid FROM words WHERE words MATCH $1 ORDER BY rowid LIMIT $2)"""
-        return np.sort(self._keys(query, f'"{phrase}"', limit or -1))
+        query = f"""SELECT group_concat(rowid) FROM
+                    (SELECT rowid FROM words WHERE words MATCH $1 ORDER BY rowid {order} LIMIT $2)"""
+        return np.sort(self._keys(query, f'"{phrase}"', limit))
 
     def claim(self, user: User, passages: Sequence[int]) -> list[int]:
         """All of them: on one machine, one worker already uses every core."""
