@@ -11,7 +11,7 @@ class ProcessLock:
         self._locks: dict[int, threading.Lock] = {}
 
     def current(self) -> threading.Lock:
-        return self._locks.setdefault(os.getpid(), threading.Lock())
+        return self._locks.get(pid := os.getpid()) or self._locks.setdefault(pid, threading.Lock())
 
     def __enter__(self) -> None:
         self.current().acquire()

@@ -1,13 +1,14 @@
 """Times as arguments and as sort keys."""
 
 import re
-from datetime import UTC, date, datetime, time, tzinfo
+from datetime import date, datetime, time, tzinfo
 from math import inf
 
 from memr3.core.errors import InputError
 
 When = datetime | date | str
 
+_NAIVE_EPOCH = datetime(1970, 1, 1)
 DAY = 86400  # seconds
 _BARE_DAY = re.compile(r"\d{4}-?\d\d-?\d\d")
 
@@ -72,7 +73,7 @@ def seen_from(zone: tzinfo | None, at: datetime) -> datetime:
 
 def instant(moment: datetime) -> float:
     """Seconds since the epoch, for comparing. A time with no zone counts as UTC."""
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    return moment.timestamp() if moment.tzinfo else (moment - _NAIVE_EPOCH).total_seconds()
 
 
 def moment(at: datetime | None) -> float:

@@ -5,7 +5,6 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
 from importlib.resources import files
@@ -169,9 +168,11 @@ class TimeParser:
             return None
         if _NUMBER.fullmatch(text):
             return _from_digits(text) or self._from_serial(text)
-        with suppress(ValueError):
+        try:
             if (moment := datetime.fromisoformat(text)).year < 2400:  # a later one is Buddhist
                 return moment
+        except ValueError:  # `suppress` would take longer than the rest
+            pass
         text = " ".join(unicodedata.normalize("NFKC", text).lstrip("'").split())
         if match := _NUMERIC.fullmatch(text):
             return self._from_fields(match.groups())

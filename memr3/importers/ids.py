@@ -54,6 +54,7 @@ class _Thread:
     opening: list[Message] = field(default_factory=list)
     session: str = ""  # empty until the opening is known
     chain: str = ""  # stands for all that was said so far
+    unchained: Message | None = None  # the latest, if `chain` is yet to be made from it
 
 
 class IdMaker:
@@ -95,9 +96,17 @@ class IdMaker:
             if not thread.session:
                 name_session(thread)
             # A clock time tells a message apart wherever the export starts. Or else its past does.
-            past = thread.name if _has_clock(message) else thread.chain
-            thread.chain = digest(past, content(message))
             text, given, speaker, when, _, metadata, user = message
+            if not _has_clock(message):
+                if thread.unchained:
+                    thread.chain = digest(thread.name, content(thread.unchained))
+                thread.chain, thread.unchained = digest(thread.chain, content(message)), None
+            elif given:
+                thread.unchained = message
+            else:
+                thread.chain, thread.unchained = digest(thread.name, content(message)), None
+            if given and message.session == thread.session:
+                return message
             id_ = given or self.unique(thread.chain)
             return Message(text, id_, speaker, when, thread.session, metadata, user)
 

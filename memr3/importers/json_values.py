@@ -26,7 +26,7 @@ HOLDERS = frozenset(
 _WHOLE_CHARS = 8_000_000  # a longer file or list is streamed
 _VALUE_START = re.compile(r"[^ \t\n\r\ufeff]")
 _ESCAPE = re.compile(r"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f]..))", re.I)  # 1: half a pair
-_DEPTH_CHANGE = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
+_STARTS, _ENDS = {"start_map": dict, "start_array": list}, {"end_map", "end_array"}
 _decode = json.JSONDecoder(strict=False, parse_constant=lambda _: None).raw_decode
 
 
@@ -158,12 +158,28 @@ class _JsonStream:
             yield fields
 
     def _whole_value(self) -> Any:
-        builder, depth, last = ijson.ObjectBuilder(), 0, self._chars_read + limits.MAX_RECORD_CHARS
+        """Like `ijson.ObjectBuilder`, with no call for each event."""
+        last, key = self._chars_read + limits.MAX_RECORD_CHARS, None
+        around: list[Any] = []  # the open values that hold `inside`
+        inside: Any = []
         for event, value in self._events:
-            builder.event(event, value)
-            depth += _DEPTH_CHANGE.get(event, 0)
+            if event == "map_key":
+                key = value
+                continue
+            if event in _ENDS:
+                inside = around.pop()
+            else:
+                if kind := _STARTS.get(event):
+                    value = kind()
+                if type(inside) is dict:
+                    inside[key] = value
+                else:
+                    inside.append(value)
+                if kind:
+                    around.append(inside)
+                    inside = value
             if self._chars_read > last:
                 raise limits.too_long(self._name, "JSON value")
-            if not depth:
+            if not around:
                 break
-        return builder.value
+        return inside[0]

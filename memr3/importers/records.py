@@ -29,11 +29,14 @@ def as_text(value: Any) -> str:
 def label(record: JsonObject, *keys: str) -> str | None:
     """Return the first of these fields that holds a name or a number."""
     for key in keys:
-        value = record.get(key)
+        if (value := record.get(key)) is None:
+            continue
+        if type(value) is str and (name := value.strip()):
+            return name
         if type(value) is float and value.is_integer():  # as pandas writes ids
             value = int(value)
-        if type(value) in (str, int) and (name := str(value).strip()):
-            return name
+        if type(value) is int:
+            return str(value)
     return None
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import string
 import tempfile
 from collections.abc import Callable
 from functools import cache
@@ -23,11 +24,36 @@ _PIECE = re.compile(
 _WIDE = re.compile(r"[\u2e80-\ud7ff]")
 _EMOJI = re.compile(r"[\U00010000-\U0010ffff]")
 _MARGIN = 1.02  # an estimate should err towards staying inside a budget
+# A text's shape has one byte for each kind of ASCII character: that of "It's 42!" is "Aa'a 00.".
+_SIGNS = string.punctuation.replace("'", "")
+_SHAPE = bytes.maketrans(
+    f"{string.ascii_letters}{string.digits}{_SIGNS}".encode(),
+    b"a" * 26 + b"A" * 26 + b"0" * 10 + b"." * len(_SIGNS),
+)
+_MOST_SHAPES, _LONGEST_SHAPE = 20_000, 40
+
+
+class _Pieces(dict[bytes, int]):
+    """The pieces of a word after a space, by its shape. One that shows letters is not kept."""
+
+    def __missing__(self, shape: bytes) -> int:
+        count = len(_PIECE.findall(f" {shape.decode(errors='surrogatepass')}"))
+        if len(shape) <= _LONGEST_SHAPE and shape.isascii() and len(self) < _MOST_SHAPES:
+            self[shape] = count
+        return count
+
+
+_pieces_of = _Pieces().__getitem__
 
 
 def estimate_tokens(text: str) -> int:
     """Estimate cl100k's count. It is the same on every machine, so what is stored may use it."""
-    pieces: float = len(_PIECE.findall(text))
+    pieces: float
+    shape = text.encode(errors="surrogatepass").translate(_SHAPE)
+    if len(shape) > 1.1 * len(text):  # few of its words are ASCII
+        pieces = len(_PIECE.findall(text))
+    else:  # no space is in front of the first word, and one counts in front of a digit
+        pieces = sum(map(_pieces_of, shape.split(b" "))) - text[:1].isdecimal()
     if not text.isascii():
         pieces += 0.25 * len(_WIDE.findall(text)) + 2 * len(_EMOJI.findall(text))
     return round(pieces * _MARGIN)

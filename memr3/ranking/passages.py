@@ -1,7 +1,6 @@
 """What search ranks: whole messages, and parts of long ones."""
 
 import re
-from collections.abc import Iterator
 from itertools import pairwise
 from math import ceil
 
@@ -20,8 +19,8 @@ PASSAGE_TOKENS = 160
 Passage = tuple[int, int, int, int, int, list[str]]
 
 
-_TRAIT_TERMS = [
-    (int(trait), frozenset(terms(words)) | frozenset(cjk.split()))
+_TRAIT_OF = {
+    cue: int(trait)
     for trait, words, cjk in (
         (Trait.ABOUT_SELF, "i my me mine we our", "我 私 僕"),
         (
@@ -31,9 +30,11 @@ _TRAIT_TERMS = [
             "昨 今天 明天 前天 最近 上周 下周 周末 个月 去年 今年 明年 今日 明日 先週 来週",
         ),
     )
-]
+    for cue in (*terms(words), *cjk.split())
+}
+_CUES = frozenset(_TRAIT_OF)
 _ASKS, _ENDS_ASKING, _HAS_NAME = map(int, (Trait.ASKS, Trait.ENDS_ASKING, Trait.HAS_NAME))
-_NAME = re.compile(r" [A-Z](?<=[a-z] .)[a-z]|《")
+_NAME = re.compile(r"[A-Z](?<=[a-z] .)[a-z]")
 
 
 def index_version() -> str:
@@ -41,14 +42,13 @@ def index_version() -> str:
     return f"{INDEX_VERSION} {STEMMER_VERSION}"
 
 
-def passages_of(text: str) -> Iterator[Passage]:
+def passages_of(text: str) -> list[Passage]:
     """What an engine indexes of a message."""
     if text == NO_TEXT:
-        yield 0, 0, len(text), 1, int(Trait.NO_TEXT), []
-        return
-    spans = split(text)
-    for part, (start, stop) in enumerate(spans, len(spans) > 1):
-        yield part, start, stop, *described(text[start:stop])
+        return [(0, 0, len(text), 1, int(Trait.NO_TEXT), [])]
+    if len(spans := split(text)) == 1:
+        return [(0, 0, len(text), *described(text))]
+    return [(n, a, b, *described(text[a:b])) for n, (a, b) in enumerate(spans, 1)]
 
 
 def described(text: str) -> tuple[int, int, list[str]]:
@@ -64,10 +64,18 @@ def split(text: str) -> list[Span]:
     tokens = estimate_tokens(text)
     if tokens <= LONGEST_WHOLE_TOKENS:
         return [(0, len(text))]
+    counted = {text: tokens}
+
+    def count(part: str) -> int:
+        return counted.get(part) or counted.setdefault(part, estimate_tokens(part))
+
+    def is_short(part: str) -> bool:
+        return 3 * len(part) <= PASSAGE_TOKENS or count(part) <= PASSAGE_TOKENS
+
     size = tokens / ceil(tokens / PASSAGE_TOKENS)
     starts, filled = [0], 0
-    for start, stop in units(text, _is_short):
-        cost = estimate_tokens(text[start:stop])
+    for start, stop in units(text, is_short):
+        cost = count(text[start:stop])
         if filled and filled + cost / 2 > size:
             starts.append(start)
             filled = 0
@@ -77,20 +85,15 @@ def split(text: str) -> list[Span]:
     return list(pairwise([*starts, len(text)]))
 
 
-def _is_short(text: str) -> bool:
-    return 3 * len(text) <= PASSAGE_TOKENS or estimate_tokens(text) <= PASSAGE_TOKENS
-
-
 def _rough_tokens(text: str) -> int:
     """Good enough to rank by, and far quicker than counting."""
     return 1 + (len(text) * 2 + (len(text.encode()) - len(text)) * 4) // 9
 
 
 def _traits(text: str, found: list[str]) -> int:
-    traits = _HAS_NAME if _NAME.search(text) else 0
+    traits = _HAS_NAME if _NAME.search(text) or "《" in text else 0
     if "?" in text or "？" in text:
         traits |= _ASKS | _ENDS_ASKING * (text.rstrip()[-1] in "?？")
-    for trait, cues in _TRAIT_TERMS:
-        if not cues.isdisjoint(found):
-            traits |= trait
+    for cue in _CUES.intersection(found):
+        traits |= _TRAIT_OF[cue]
     return traits

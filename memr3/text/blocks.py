@@ -55,7 +55,7 @@ def _outermost(
 def _structured(text: str) -> Iterator[tuple[int, int, list[Cut]]]:
     """Yield the start, stop and cuts of each stretch of code or JSON."""
     done = 0
-    for fence in FENCED.finditer(text):
+    for fence in FENCED.finditer(text) if "```" in text or "~~~" in text else ():
         yield from _unfenced(text, done, fence.start())
         if _JSON_START.match(fence[2].lstrip()):
             lines = [(at, _DEEPEST + 1) for at, _ in _code_cuts(text, *fence.span())]
@@ -69,7 +69,7 @@ def _structured(text: str) -> Iterator[tuple[int, int, list[Cut]]]:
 def _unfenced(text: str, start: int, stop: int) -> Iterator[tuple[int, int, list[Cut]]]:
     part = text[start:stop]
     lines = sum(map(bool, map(str.strip, part.split("\n"))))
-    found = _JSON_START.search(text, start, stop)
+    found = _JSON_START.search(text, start, stop) if "{" in part or "[" in part else None
     opens_a_line = found and text[found.start() - 1 : found.start()] in ("", "\n")
     if not opens_a_line and lines > 4 and 2 * len(_CODE_LINE.findall(part)) >= lines:
         yield start, stop, _code_cuts(text, start, stop)

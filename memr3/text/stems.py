@@ -59,7 +59,7 @@ def folded(word: str) -> str:
 
 
 def snowball(language: str, word: str) -> str:
-    with _lock:
+    with _lock.current():
         return str(_stemmer(language).stemWord(word))
 
 

@@ -76,11 +76,16 @@ def ordered_terms(text: str) -> list[str]:
     if text.isascii():
         return [*filter(None, map(_stem, text.encode().translate(_ASCII_FOLD).decode().split()))]
     found: list[str] = []
-    for match in WORD.finditer(text.casefold()):
-        if run := match[1]:
-            found += [run[i : i + n] for i in range(len(run)) for n in (1, 2) if i + n <= len(run)]
-        elif term := _stem(match[0]):
-            found.append(term)
+    for word in text.casefold().split():
+        if word.isascii() and word.isalnum():  # most of an English text that has one curly quote
+            found.append(_stem(word))
+            continue
+        for match in WORD.finditer(word):
+            if run := match[1]:
+                size = len(run)
+                found += [run[i : i + n] for i in range(size) for n in (1, 2) if i + n <= size]
+            elif term := _stem(match[0]):
+                found.append(term)
     return found
 
 

@@ -100,7 +100,7 @@ def test_a_chat_turn_takes_ten_statements_and_embeds_each_message_once(url):
 
 
 def test_the_latest_rows_are_those_that_queries_give(url):
-    odd = "a\0b\1 \\u0000 \\\0 \" é {,} NULL"
+    odd = 'a\0b\1 \\u0000 \\\0 " é {,} NULL'
     at = datetime.fromisoformat("2024-01-01T01:02:03.456789+09:00")
     texts = [odd, "Long. " * 4000, "Plain.", odd * 30, *"abcdefgh"]
     with closing(open_storage(f"{url}&options=-cextra_float_digits%3D-5")) as storage:
@@ -116,7 +116,7 @@ def test_the_latest_rows_are_those_that_queries_give(url):
                 assert ahead.user_to_view(odd) == user._replace(revision=2 * n + 2)
                 assert ahead.setting(odd) == odd and ahead.marks(user, "names") == {odd: odd}
                 assert ahead.passages(user, keys[-1:])[0].message.text == text
-                for some in (keys[-count:] for count in (1, 2, 8, 9)):
+                for some in (keys[-size:] for size in (1, 2, 8, 9)):
                     for name, *given in [
                         *[(name, some[0] - 1, 8) for name in ("passage_features", "vectors")],
                         *[(name, some) for name in ("terms", "unembedded", "passages")],

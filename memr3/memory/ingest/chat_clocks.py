@@ -58,7 +58,7 @@ class ChatClocks:
         for message in self._twins_apart(file, messages):
             if (session := message.session) not in clocks and message.time:
                 needs_mark = given or file.day_first is not None or is_made_up(message.id)
-                if needs_mark or fingerprint(session) in self._marks:
+                if needs_mark or (self._marks and fingerprint(session) in self._marks):
                     clocks[session] = clock = self.of(session)
                     zones[session] = ImportOptions(timezone=clock.timezone).zone()
             yield message if self._options.timezone else on_clock(message, zones.get(session))

@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
+from operator import attrgetter
 
 from memr3.core.messages import Message
 from memr3.importers.formats.agent_logs import READERS
@@ -85,12 +86,12 @@ class Matcher:
     def _same_sessions(self, messages: Iterable[Message]) -> Iterator[Message]:
         """Put each conversation that is known by its opening in the session that it continues."""
         moved: dict[str | None, str | None] = {}  # conversations may interleave
-        for session, run in groupby(messages, lambda message: message.session):
+        for session, run in groupby(messages, attrgetter("session")):
             opening = list(islice(run, LONGEST_OPENING + 1))
             if _MADE_UP_SESSION.search(session or "") and session not in moved:
                 moved[session] = self._stored_session(opening)
-            for part in (opening, run):
-                yield from (m._replace(session=moved.get(session, session)) for m in part)
+            whole, name = chain(opening, run), moved.get(session, session)  # noqa: B031
+            yield from whole if name == session else (m._replace(session=name) for m in whole)
 
     def _stored_session(self, opening: list[Message]) -> str | None:
         """Return the session of the stored chat that this one continues, or else its own.

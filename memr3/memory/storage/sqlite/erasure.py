@@ -1,7 +1,7 @@
 """Getting deleted text out of the file's bytes.
 
 It lingers in FTS5's segments, in the log, and in the unused space of live pages, where SQLite
-leaves stray copies of the rows that it has moved. Deleted rows and free pages are zeroed as it goes.
+leaves stray copies of the rows that it has moved. It zeroes deleted rows and free pages.
 """
 
 import re

@@ -36,6 +36,9 @@ LATER = "later "  # in front of its value while no deletion asks for erasure at 
 ZEROED, WHOLE = "zeroed", "whole"
 
 _MOST_PARAMETERS = 2000
+# FTS5 gathers this much in RAM before it writes a segment, so that an import merges far fewer.
+_HASH_BYTES, _MANY_PASSAGES = 16 << 20, 500
+_HASH_SIZE = "SELECT v FROM words_config WHERE k = 'hashsize'"
 _OF_PASSAGES = """(SELECT user, key AS passage, {column} FROM passages
                    CROSS JOIN {table} ON {table}.passage = key)"""
 _EMBEDDED = "embedded_through"  # a message key: all up to it have vectors, so none is scanned
@@ -175,6 +178,8 @@ class SqliteTransaction(SqlTransaction):
                 passages.append((user.key, key, start, stop, session, speaker, at, tokens, traits))
                 words.append((key, prefix + prefix.join(terms) if terms else ""))
         self.insert("passages", passages)
+        if len(words) > _MANY_PASSAGES and not self.rows(_HASH_SIZE):
+            self.rows("INSERT INTO words (words, rank) VALUES ('hashsize', $1)", _HASH_BYTES)
         self.db.executemany("INSERT INTO words (rowid, terms) VALUES (?, ?)", words)
 
     def unindex(self, user: User, messages: Collection[int]) -> None:
@@ -211,8 +216,8 @@ class SqliteTransaction(SqlTransaction):
 
     def _matches(self, user: User, terms: Sequence[str], order: str, limit: int) -> Keys:
         phrase = " ".join(_prefix(user) + term for term in terms).replace('"', '""')
-        query = f"""SELECT group_concat(rowid) FROM
-                    (SELECT rowid FROM words WHERE words MATCH $1 ORDER BY rowid {order} LIMIT $2)"""
+        query = f"""SELECT group_concat(rowid) FROM (SELECT rowid FROM words
+                    WHERE words MATCH $1 ORDER BY rowid {order} LIMIT $2)"""
         return np.sort(self._keys(query, f'"{phrase}"', limit))
 
     def claim(self, user: User, passages: Sequence[int]) -> list[int]:
