@@ -9,6 +9,8 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
+
 from memr3.core.errors import MemR3Warning, StoreError
 from memr3.core.filters import Filter
 from memr3.memory.storage.protocol import (
@@ -31,6 +33,8 @@ from memr3.models.hub import (
 )
 from memr3.models.language import SAMPLED_TEXTS, embedder_for
 from memr3.models.reader.keys import Meaning
+
+Embedded = dict[str, tuple[Vector, bytes]]  # each text's vector and token keys
 
 _BUILT_IN = "LocalEmbeddings"
 _ENOUGH_MESSAGES, _ENOUGH_CHARACTERS = 50, 100_000  # to choose a model for good
@@ -116,9 +120,16 @@ class Embedder:
             self.model = self._given = model
             self._record, self._unavailable = record, False
 
-    def documents(self, texts: Sequence[str]) -> tuple[Vector, list[bytes] | None]:
+    def documents(
+        self, texts: Sequence[str], known: Embedded | None = None
+    ) -> tuple[Vector, list[bytes] | None]:
         """Return their vectors and, if this embedder makes them, their token keys."""
-        return meaning.of_documents(self.model, texts)
+        if not (known and self.makes_keys):
+            return meaning.of_documents(self.model, texts)
+        if new := [text for text in dict.fromkeys(texts) if text not in known]:
+            vectors, keys = meaning.of_documents(self.model, new)
+            known = known | dict(zip(new, zip(vectors, keys or (), strict=True), strict=True))
+        return np.array([known[text][0] for text in texts]), [known[text][1] for text in texts]
 
     def query(self, text: str, topic: str) -> Meaning | None:
         if (found := meaning.of_query(self.model, text, topic)) and not found.words:

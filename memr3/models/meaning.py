@@ -58,7 +58,7 @@ def of_query(model: Any, text: str, topic: str) -> Meaning | None:
             model.load()  # so that a model which cannot be had is told from one that fails
         return Meaning(_embed(model, "embed_query", topic, 1)[0])
     vectors, words = model.vectors_and([*dict.fromkeys([text, topic])], word_states)
-    return Meaning(vectors[-1], words[0])
+    return Meaning(vectors[-1], words[0], vectors[0])
 
 
 def _embed(model: Any, method: str, given: Any, count: int) -> Vector:

@@ -8,6 +8,7 @@ from memr3 import Memory, MemR3Error, MemR3Warning
 from memr3.core.errors import StoreError
 from memr3.models import LocalEmbeddings
 from memr3.models import encoders as local
+from memr3.models.encoders import TextEncoder
 from memr3.models.hub import DEFAULT_EMBEDDER, REVISIONS, ModelUnavailableError, model_files
 from tests.support.stores import LONG, HashEmbeddings, chat, ids
 
@@ -179,3 +180,29 @@ def test_other_weights_under_the_same_name_are_refused(location, tmp_path):
         weights.write(b"\x32\x01x")  # a valid field of ONNX: the model's description
     with Memory(location) as memory, pytest.raises(StoreError, match=r"weights .* not by"):
         memory.search("canine")
+
+
+def test_a_query_that_is_then_added_is_embedded_once_and_stored_alike(location, monkeypatch):
+    def stored(memory):
+        with memory._storage.read() as snapshot:
+            vectors = snapshot.vectors(user := snapshot.user("default"), 0, 9)
+            keys = snapshot.token_keys(user, [key for key, _ in vectors])
+        return [(vector, keys[key]) for key, vector in vectors]
+
+    def counted(model, texts, digest):
+        seen.extend(texts)
+        return real(model, texts, digest)
+
+    said = ["I moved to Porto.", "Did Ana like the  flat?", "She did.", "Where is it?", "Porto."]
+    real, seen = TextEncoder.vectors_and, []
+    with Memory(embeddings="default") as plain, Memory(location, embeddings="default") as memory:
+        plain.add(said)
+        plain.index()
+        monkeypatch.setattr(TextEncoder, "vectors_and", counted)
+        memory.add({"text": said[0], "speaker": "Ana"})
+        for turn in said[1:3], said[3:]:
+            memory.search(turn[0])
+            memory.add(turn)
+        memory.search("And then?")
+        assert [seen.count(text) for text in said] == [1] * 5
+        assert stored(memory) == stored(plain)

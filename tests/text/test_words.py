@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from memr3.prompts import tokens
 from memr3.text.languages import mostly_english
 from memr3.text.names import names
 from memr3.text.questions import asks_for_list, asks_when, whose_words
@@ -140,3 +141,10 @@ def test_kinds_of_question():
     assert not asks_for_list("What is Ana's address?")
     assert whose_words("Can you tell me my code?") == "user"
     assert whose_words("Which wine did you suggest for my party?") == "assistant"
+
+
+@given(st.text(st.sampled_from("aaab AB 01٣.!'\n\t\0éЖ") | st.characters(), max_size=90))
+def test_tokens_by_the_shapes_of_words_are_those_of_the_whole_text(text):
+    text = f"{text} {'plain ' * 6 * len(text)}" if not text.isascii() else text
+    extra = 0.25 * len(tokens._WIDE.findall(text)) + 2 * len(tokens._EMOJI.findall(text))
+    assert tokens.estimate_tokens(text) == round((len(tokens._PIECE.findall(text)) + extra) * 1.02)

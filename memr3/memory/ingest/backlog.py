@@ -5,7 +5,8 @@ from contextlib import suppress
 from math import inf
 from typing import NamedTuple
 
-from memr3.memory.embedder import Embedder
+from memr3.memory.access import UserView
+from memr3.memory.embedder import Embedded, Embedder
 from memr3.memory.storage.protocol import (
     ALL_KEYED,
     LONG_WAIT,
@@ -16,6 +17,7 @@ from memr3.memory.storage.protocol import (
     Storage,
     User,
 )
+from memr3.models.reader.keys import Meaning, keys_of
 
 Progress = Callable[[int, int], None]  # done, total
 
@@ -23,6 +25,7 @@ _BATCH = 256  # committed together, so an interruption loses at most this many
 _BATCH_CHARACTERS = 40_000  # or this much text, which is a few seconds' work
 _PAGE = 50_000
 _FEW = 8  # passages
+_MOST_ASKED = 4
 
 
 def embed_all(storage: Storage, embedder: Embedder, progress: Progress | None) -> int:
@@ -51,11 +54,27 @@ def embed_all(storage: Storage, embedder: Embedder, progress: Progress | None) -
     return done
 
 
+class Asked:
+    """A user's latest queries, as embedded. In a chat, a query is then added as a message."""
+
+    def __init__(self) -> None:
+        self.embedded: Embedded = {}
+
+    def catch_up(self, snapshot: Snapshot, user: User) -> None:
+        """Do nothing: a change of model starts a new epoch."""
+
+    def keep(self, query: str, meaning: Meaning | None) -> None:
+        if meaning and meaning.words and meaning.whole is not None:
+            its = query, (meaning.whole, keys_of(meaning.words))
+            self.embedded = dict([*self.embedded.items(), its][-_MOST_ASKED:])
+
+
 class Pending(NamedTuple):
     """Passages to embed, and their user as of the snapshot that they were read from."""
 
     user: User
     texts: dict[int, str]
+    known: Embedded | None = None
 
 
 class SearchBacklog:
@@ -65,11 +84,12 @@ class SearchBacklog:
         self._storage, self._embedder = storage, embedder
         self._could_write = False
 
-    def few(self, snapshot: Snapshot, user: User, keys: Keys) -> Pending | None:
+    def few(self, view: UserView, keys: Keys) -> Pending | None:
         """Read a chat turn's passages in the search's own snapshot. With more, return None."""
         if not (self._could_write and 0 < len(keys) <= _FEW):
             return None
-        return Pending(user, _texts(snapshot, self._embedder, user, keys.tolist()))
+        texts = _texts(view.snapshot, self._embedder, view.user, keys.tolist())
+        return Pending(view.user, texts, view.cached(Asked).embedded)
 
     def embed(self, name: str, keys: Sequence[int], read: Pending | None) -> None:
         """What `few` has read is embedded with no trial write, since the last write worked."""
@@ -148,7 +168,7 @@ def _embed_batch(storage: Storage, embedder: Embedder, read: Pending, wait: floa
     if (model := embedder.model) is None:  # another process has made the store one of words only
         return 0
     texts = read.texts
-    vectors, token_keys = embedder.documents(list(texts.values()))
+    vectors, token_keys = embedder.documents(list(texts.values()), read.known)
     with storage.write(wait) as tx:
         user = tx.user(read.user.name)
         if not (user and embedder.accepts(tx, model, vectors.shape[1])):

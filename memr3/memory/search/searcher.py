@@ -12,7 +12,7 @@ from memr3.core.errors import InputError
 from memr3.core.types import Snippet
 from memr3.memory.access import Access, UserView
 from memr3.memory.embedder import Embedder
-from memr3.memory.ingest.backlog import Pending, SearchBacklog
+from memr3.memory.ingest.backlog import Asked, Pending, SearchBacklog
 from memr3.memory.names import names_of
 from memr3.memory.search.listing import Matches, TurnListing
 from memr3.memory.search.scope import Search, rows_in_scope
@@ -82,15 +82,15 @@ class Searcher:
     def meaning(self, search: Search) -> Meaning | None:
         """Embed the query, if this user's passages are embedded. A small backlog is done first."""
 
-        def prepare(view: UserView) -> tuple[str, Rows, int, Pending | None] | None:
+        def prepare(view: UserView) -> tuple[str, Rows, int, Pending | None, Asked] | None:
             if not self._embedder.follow(view.snapshot):
                 return None
             corpus = (index := StoredIndex.of(view)).corpus
             corpus.vectors.catch_up(index, len(corpus), view.user.revision)
             topic = Query(search.request, corpus, index).topic
             missing = corpus.keys[corpus.vectors.missing]
-            few = self._backlog.few(view.snapshot, view.user, missing)
-            return (topic, missing, len(corpus), few) if corpus else None
+            few = self._backlog.few(view, missing)
+            return (topic, missing, len(corpus), few, view.cached(Asked)) if corpus else None
 
         prepared = None if self._embedder.is_off else self._access.view(search.user, prepare)
         model = self._embedder.model
@@ -98,16 +98,20 @@ class Searcher:
             return None
         if self._embedder.model is not model:  # the old model's vectors are gone
             prepared = self._access.view(search.user, prepare) or prepared
-        topic, missing, size, few = prepared
+        topic, missing, size, few, asked = prepared
         if len(missing) <= self.small_backlog:
             self._backlog.embed(search.user, missing.tolist(), few)
-            return self._embedder.query(search.request.query, topic)
-        self._embedder.warn_once(
-            "backlog",
-            f"{len(missing):,} passages are not embedded yet, so only their words find them. "
-            "Run: memr3 index, or call index().",
-        )
-        return self._embedder.query(search.request.query, topic) if len(missing) < size else None
+        else:
+            self._embedder.warn_once(
+                "backlog",
+                f"{len(missing):,} passages are not embedded yet, so only their words find them. "
+                "Run: memr3 index, or call index().",
+            )
+            if len(missing) == size:
+                return None
+        meaning = self._embedder.query(search.request.query, topic)
+        asked.keep(search.request.query, meaning)
+        return meaning
 
     def ranking(self, search: Search, meaning: Meaning | None, view: UserView) -> Ranking | None:
         """Return the candidates compared with the query, or None if there are none."""

@@ -31,6 +31,7 @@ class Meaning(NamedTuple):
 
     vector: Vector
     words: WordStates | None = None  # from the embedder that makes token keys
+    whole: Vector | None = None  # with `words`: the vector of all its text, as a message's would be
 
 
 def word_states(tokens: Sequence[str], states: Vector) -> WordStates:
@@ -50,7 +51,11 @@ def word_states(tokens: Sequence[str], states: Vector) -> WordStates:
 
 def token_keys(tokens: Sequence[str], states: Vector) -> bytes:
     """A passage's keys as they are stored: the signs of its words' states."""
-    return np.packbits(word_states(tokens, states).states > 0).tobytes()
+    return keys_of(word_states(tokens, states))
+
+
+def keys_of(words: WordStates) -> bytes:
+    return np.packbits(words.states > 0).tobytes()
 
 
 def best_matches(question: WordStates, keys: Sequence[bytes]) -> Vector:
