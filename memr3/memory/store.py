@@ -449,8 +449,8 @@ class Memory:
         `user` alone means all of that user, API keys too. The result's `echoes` are the ids of
         the assistant's replies that repeat what was erased.
 
-        A passage's id stands for its whole message. The file
-        is rewritten, so that the text leaves its bytes, and other writers wait meanwhile. With
+        A passage's id stands for its whole message. The tables that hold text
+        are rewritten, so that it leaves the file's bytes. Other writers get turns between. With
         `erase="later"` no search finds the text, but it stays in the bytes until `purge`.
         """
         within, name = Filter.of(session, since, until, speaker, where), user_name(user)
