@@ -1,11 +1,12 @@
 import random
 import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 
 from memr3 import Memory
 from memr3.core.errors import InputError, StoreError
+from memr3.memory import edits
 from memr3.memory.storage.sqlite import engine, erasure
 from memr3.text import words
 from tests.support.stores import LONG, HashEmbeddings, chat, ids, sql, traces
@@ -140,6 +141,35 @@ def test_others_write_between_the_steps_of_an_erasure(path, in_steps, monkeypatc
         assert sql(path, "PRAGMA freelist_count") != [(0,)]
         memory.purge()
         assert sql(path, "PRAGMA freelist_count") == [(0,)]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda memory: memory.add("New.", user="bo"),
+        lambda memory: memory.add("New.", user="cy"),
+        lambda memory: memory.forget(ids="m1", user="bo", erase="later"),
+        lambda memory: memory.forget(user="bo", erase="later"),
+        lambda memory: memory._access.write(lambda tx: edits.correct(tx, "bo", "m1", "Other.")),
+    ],
+)
+def test_an_erasure_keeps_what_changed_while_it_copied(memory, path, in_steps, monkeypatch, change):
+    def held():
+        return sql(path, "SELECT * FROM messages")
+
+    @contextmanager
+    def then_change(*arguments):
+        with real(*arguments):
+            yield
+            change(memory)
+            expected.append(held())
+
+    real, expected = engine.SqliteStorage.others_writing, []
+    monkeypatch.setattr(engine.SqliteStorage, "others_writing", then_change)
+    memory.add([*chat(300), SECRET])
+    memory.add(chat(3), user="bo")
+    memory.forget(ids="idqzxj")
+    assert [held()] == expected and traces(path, *TRACES) == []
 
 
 def test_pages_that_an_earlier_release_freed_are_erased_too(path, in_steps):

@@ -26,7 +26,9 @@ _TRY_SECONDS = 0.1  # for the first lock. Between tries the connection serves ot
 _PAUSE = 0.02
 _TYPES = {  # of each table's columns, for COPY
     "api_keys": "int8 text text text bool",
+    "ids": "int8 uuid int8",
     "marks": "int8 text text text",
+    "messages": "int8 int8 float8 text text text text text text",
     "passages": "int8 int8 float8 int4 int4 int4 int4 text text text",
     "postings": "int8 int8 int8 text bytea",
     "records": "int8 int8 text text int8[]",

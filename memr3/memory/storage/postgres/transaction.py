@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from math import inf
+from uuid import UUID
 
 from memr3.core.filters import Filter
 from memr3.core.messages import Message
@@ -49,7 +50,7 @@ _ADD = f"""
         FROM json_to_recordset($5) AS _(place int, part int, instant float8, start int, stop int,
             tokens int, traits int, session text, speaker text, terms text))
     {_COUNT_PASSAGES}"""
-_CHARACTERS_AT_ONCE = 4_000_000  # of text and metadata, so that a statement's size has a bound
+_FEW, _FEW_CHARACTERS = 20, 1_000_000
 
 
 class PostgresTransaction(WordIndex):
@@ -155,16 +156,21 @@ class PostgresTransaction(WordIndex):
         return self.rows(query, user.key)
 
     def add_messages(self, user: User, messages: Sequence[Message]) -> None:
-        some: list[StoredMessage] = []
-        size = 0
-        for left, message in zip(reversed(range(len(messages))), messages, strict=True):
-            some.append(one := StoredMessage.of(len(some) + 1, message))
-            size += len(one.text) + len(one.metadata or "")
-            if size > _CHARACTERS_AT_ONCE or not left:
-                self._add(user, some)
-                some, size = [], 0
+        """A chat turn is quickest as one statement, and an import by COPY."""
+        if len(messages) <= _FEW and sum(len(one.text) for one in messages) <= _FEW_CHARACTERS:
+            self._add_few(user, [StoredMessage.of(n, one) for n, one in enumerate(messages, 1)])
+            return
+        stored = list(map(StoredMessage.of, self._new_keys(len(messages)), messages))
+        rows = (
+            (user.key, key, _sortable(at), id_, text, speaker, time, session, metadata)
+            for key, id_, text, speaker, time, at, session, metadata in stored
+        )
+        self.insert("messages", rows)
+        ids = ((user.key, UUID(digest_of(message.id)), message.key) for message in stored)
+        self.insert("ids", ids)
+        self.index(user, stored)
 
-    def _add(self, user: User, messages: Sequence[StoredMessage]) -> None:
+    def _add_few(self, user: User, messages: Sequence[StoredMessage]) -> None:
         """One statement draws the keys and fills three tables. Until then, a key is a place."""
         rows, passages = [], []
         for place, id_, text, speaker, time, at, session, metadata in messages:

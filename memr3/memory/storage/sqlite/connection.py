@@ -53,6 +53,17 @@ class Database:
         """Like `write`, but other threads need not wait for the checkpoint that ends its commit."""
         return self._transaction(_WRITE, wait, keeps_turn=False)
 
+    @contextmanager
+    def others_writing(self, tx: SqliteTransaction, wait: float) -> Iterator[None]:
+        """Commit a `long_write`, and begin it again on the same connection after the block."""
+        tx.db.commit()
+        yield
+        deadline = time.monotonic() + wait
+        while not _began(tx.db, _WRITE):
+            if self._is_closed or time.monotonic() >= deadline:
+                raise busy(self.name)
+            time.sleep(_PAUSE)
+
     def mend(self) -> AbstractContextManager[SqliteTransaction]:
         """A write that changes no content. A read-only store gets it in a copy in RAM."""
         if not self.writable and isinstance(self._connections, SqlitePool):

@@ -8,7 +8,7 @@ import re
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from itertools import chain, repeat
 
 from memr3.memory.storage.sqlite import schema
@@ -20,6 +20,9 @@ _WITHOUT_TEXT = ("vectors", "token_keys", "sqlite_sequence")  # the first two ar
 _SMALL_FILE = 32 << 20  # bytes, which VACUUM rewrites in a moment
 _PAGES_AT_ONCE = 500
 _PAUSE = 0.02  # seconds
+# It changes if any user's messages change by more than an append.
+_ALL_BUT_APPENDS = """SELECT count(*), sum(epoch),
+                      (SELECT seq FROM main.sqlite_sequence WHERE name = 'users') FROM users"""
 _IN_STEPS = "in steps"  # a value of `ZEROED`
 
 
@@ -47,7 +50,7 @@ def erase(
             database.run("VACUUM", wait)
         for table in () if whole else _tables():
             with _step(database, wait) as tx:
-                _refill(tx, table)
+                _refill(tx, table, database.others_writing(tx, wait))
         with database.write(wait) as tx:
             if tx.setting(ERASURE) == seen:
                 tx.save_setting(ERASURE, _REWRITTEN + seen)
@@ -105,7 +108,7 @@ def _tables() -> list[str]:
     return [table for table in dict.fromkeys(stored) if table not in _WITHOUT_TEXT]
 
 
-def _refill(tx: SqliteTransaction, table: str) -> None:
+def _refill(tx: SqliteTransaction, table: str, unlocked: AbstractContextManager[None]) -> None:
     """Empty a table, which zeroes all its pages and those of its indexes, and put its rows back.
 
     The spare table has the same indexes, so SQLite copies them in order and need not sort.
@@ -116,7 +119,16 @@ def _refill(tx: SqliteTransaction, table: str) -> None:
         for its_table, sql in schema.objects().values():
             if its_table == table:
                 tx.db.execute(re.sub(r"CREATE \w+ ", r"\g<0>spare.", sql, count=1))
-        tx.db.execute(f"INSERT INTO spare.{table} SELECT * FROM main.{table}")
+        copy = f"INSERT INTO spare.{table} SELECT * FROM main.{table}"
+        if table == "messages":  # the slowest, so it is copied first and then brought up to date
+            before = tx.rows(_ALL_BUT_APPENDS)
+            with unlocked:
+                tx.db.execute(copy)
+            if tx.rows(_ALL_BUT_APPENDS) == before:
+                copy += f" WHERE key > {tx.value('SELECT max(key) FROM spare.messages') or 0}"
+            else:
+                tx.db.execute("DELETE FROM spare.messages")
+        tx.db.execute(copy)
         tx.db.execute(f"DELETE FROM main.{table}")
         tx.db.execute(f"INSERT INTO main.{table} SELECT * FROM spare.{table}")
         if not tx.db.is_inherited:

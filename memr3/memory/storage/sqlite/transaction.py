@@ -37,7 +37,7 @@ ZEROED, WHOLE = "zeroed", "whole"
 
 _MOST_PARAMETERS = 2000
 # FTS5 gathers this much in RAM before it writes a segment, so that an import merges far fewer.
-_HASH_BYTES, _MANY_PASSAGES = 4 << 20, 500
+_HASH_BYTES, _MANY_PASSAGES = 16 << 20, 500
 _HASH_SIZE = "SELECT v FROM words_config WHERE k = 'hashsize'"
 _OF_PASSAGES = """(SELECT user, key AS passage, {column} FROM passages
                    CROSS JOIN {table} ON {table}.passage = key)"""
