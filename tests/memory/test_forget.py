@@ -207,6 +207,14 @@ def test_a_forgotten_users_name_goes_too_and_can_start_again(memory, path, eithe
     assert ids(memory.search("code", user="zyxqura")) == ["new"]
 
 
+def test_deleting_a_user_rewrites_the_whole_file(memory, path, in_steps):
+    memory.add([f"Note {n}, {'and more ' * 20}" for n in range(600)])
+    memory.add([f"Mine {n}, {'and more ' * 20}" for n in range(100)], user="bo")
+    memory.forget(user="bo")
+    assert sql(path, "PRAGMA freelist_count") == [(0,)]
+    assert sql(path, "SELECT value FROM settings WHERE name = 'zeroed'") == [("whole",)]
+
+
 def test_a_reader_that_will_not_let_go_is_reported_and_the_erasure_ends_later(
     memory, path, monkeypatch
 ):

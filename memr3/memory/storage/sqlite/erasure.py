@@ -36,7 +36,7 @@ def erase(
     """
     if whole:
         with database.write(wait) as tx:
-            if tx.setting(ZEROED) == _IN_STEPS:
+            if tx.setting(ZEROED) != WHOLE:
                 tx.mark_for_erasure(later=True)
     with database.read() as snapshot:
         seen = snapshot.setting(ERASURE)

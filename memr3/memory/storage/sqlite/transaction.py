@@ -80,6 +80,11 @@ class SqliteTransaction(SqlTransaction):
         is_due = not later or not (self.setting(ERASURE) or LATER).startswith(LATER)
         self.save_setting(ERASURE, ("" if is_due else LATER) + uuid.uuid4().hex)
 
+    def drop_user_if_empty(self, user: User) -> None:
+        super().drop_user_if_empty(user)
+        if self.user(user.name) is None:  # so the whole file is rewritten, and no vector stays
+            self.rows("DELETE FROM settings WHERE name = $1", ZEROED)
+
     def user(self, name: str) -> User | None:
         query = "SELECT key, name, revision, epoch FROM users WHERE name = ?"
         return User(*row) if (row := self.db.execute(query, (name,)).fetchone()) else None
