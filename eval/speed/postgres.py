@@ -125,6 +125,7 @@ class Mem0Chat:
                 "embedder": {"provider": "langchain", "config": {"model": LocalEmbeddings()}},
                 "vector_store": {"provider": "pgvector", "config": store},
                 "llm": {"config": {"api_key": "unused, since nothing is inferred"}},
+                "history_db_path": f"{folder}/history-{os.getpid()}.db",
             }
         )
 
