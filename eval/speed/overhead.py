@@ -30,7 +30,7 @@ def controller():
         graph.add_node(name, lambda state: {"steps": state["steps"] + 1}).add_edge(last, name)
         last = name
     empty = graph.compile()
-    instant = MemR3(lambda query, k: HITS, ScriptedModel(json.dumps(REPLY)))
+    instant = MemR3(lambda query, k: HITS, ScriptedModel(json.dumps(REPLY)), pool=0)
     answer = instant.ask("Where does Ana live?")
     assert (answer.stop_reason, answer.usage.calls) == ("complete", 1)
     ours, theirs = side_by_side(
