@@ -27,8 +27,10 @@ _LONGEST = 300  # characters of a name or a heading
 
 def document_of(snippet: "Snippet") -> str | None:
     """Return the file or address of a text that has no speaker."""
-    keys = [key for key in _DOCUMENT_KEYS if key != _page_key(snippet.metadata)]
-    return None if snippet.speaker else _first(snippet.metadata, *keys)
+    if snippet.speaker:
+        return None
+    page_key = _page_key(snippet.metadata)
+    return _first(snippet.metadata, *(key for key in _DOCUMENT_KEYS if key != page_key))
 
 
 def part_of(snippet: "Snippet") -> tuple[str | None, ...]:
@@ -41,12 +43,13 @@ def source_of(snippet: "Snippet", place: int = 0) -> str | None:
     metadata = snippet.metadata
     if snippet.speaker:
         return None
-    name = document_of(snippet) or _first(metadata, "title")
+    document = document_of(snippet)
+    name = document or _first(metadata, "title")
     heading = next(iter(_headings(metadata)), None)
     if name or heading:
         heading = _heading_at(snippet, place) or (heading or "").strip("/")
     page = _page(metadata)
-    if not (document_of(snippet) or page or heading):  # a title alone may be a chat's
+    if not (document or page or heading):  # a title alone may be a chat's
         return None
     parts = name, page and f"page {page}", heading and f"under {heading}"
     return ", ".join(one_line(part)[:_LONGEST] for part in parts if part) or None

@@ -137,7 +137,8 @@ class TurnListing:
         postings = corpus.postings.with_other_forms(self._index, sorted(words))
         for word, (rows, _) in postings.items():
             if word in query.named:
-                rows = np.union1d(rows, np.flatnonzero(np.isin(corpus.speaker, query.named[word])))
+                by_them = corpus.is_one_of(query.named[word])[corpus.speaker]
+                rows = np.union1d(rows, np.flatnonzero(by_them))
             counts[rows] += 1
             messages.append(corpus.keys[rows] >> PART_BITS)
         for having in messages if messages[1:] else ():

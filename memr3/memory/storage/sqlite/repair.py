@@ -7,7 +7,7 @@ from contextlib import suppress
 from memr3.memory.storage.protocol import PART_MASK, DamagedError, passage_range
 from memr3.memory.storage.sqlite import errors, schema
 from memr3.memory.storage.sqlite.connection import Database
-from memr3.memory.storage.sqlite.transaction import ZEROED, SqliteTransaction
+from memr3.memory.storage.sqlite.transaction import SqliteTransaction
 from memr3.ranking.passages import index_version
 
 # What can be made again or done without, with FTS5's own tables, named "words_...".
@@ -53,7 +53,7 @@ def rebuild(database: Database, *, unless_changed_since: int | None = None) -> N
         tx.note_embedded(0)
         tx.note_reindexed()
         tx.mark_all_changed()
-        tx.rows("DELETE FROM settings WHERE name = $1", ZEROED)
+        tx.require_vacuum()
         tx.mark_for_erasure()  # which then also frees the old tables' pages
 
 

@@ -80,10 +80,14 @@ class SqliteTransaction(SqlTransaction):
         is_due = not later or not (self.setting(ERASURE) or LATER).startswith(LATER)
         self.save_setting(ERASURE, ("" if is_due else LATER) + uuid.uuid4().hex)
 
+    def require_vacuum(self) -> None:
+        """Make the next erasure rewrite the whole file."""
+        self.rows("DELETE FROM settings WHERE name = $1", ZEROED)
+
     def drop_user_if_empty(self, user: User) -> None:
         super().drop_user_if_empty(user)
-        if self.user(user.name) is None:  # so the whole file is rewritten, and no vector stays
-            self.rows("DELETE FROM settings WHERE name = $1", ZEROED)
+        if self.user(user.name) is None:
+            self.require_vacuum()  # so that no stray vector stays
 
     def user(self, name: str) -> User | None:
         query = "SELECT key, name, revision, epoch FROM users WHERE name = ?"
